@@ -1,0 +1,1 @@
+"""Site-blocked nested cross-validation for detectors of whale and bird calls."""

@@ -1,0 +1,1 @@
+"""Audio headers and annotations, in any layout, read into recordings and calls."""

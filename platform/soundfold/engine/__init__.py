@@ -1,0 +1,1 @@
+"""Runs the feature pass and the trials on Ray."""

@@ -1,0 +1,1 @@
+"""Experiment files, presets and overrides, resolved into variants and trials."""

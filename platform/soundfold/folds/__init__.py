@@ -1,0 +1,1 @@
+"""Which windows train, validate and test in each fold."""

@@ -1,0 +1,1 @@
+"""Losses over labels that are present, absent or unknown."""

@@ -1,0 +1,1 @@
+"""Metrics, their aggregation and the comparison of variants."""

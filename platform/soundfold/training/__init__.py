@@ -1,0 +1,1 @@
+"""One trial: fit, predict and time a model."""
