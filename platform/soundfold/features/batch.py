@@ -1,0 +1,19 @@
+"""What a model and a loss are given at each step."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class Batch(NamedTuple):
+    inputs: Tensor
+    """Shape (windows, 1, bins, frames), in 0..1, with low frequencies first."""
+    labels: Tensor
+    """Int8 of shape (windows, classes): 1 present, 0 absent, -1 unknown."""
+    calls: Tensor
+    """One row for each piece of a call in the batch, however many each window has: the window's place in
+    the batch, the class, the start and end as shares of the window, and the band in hertz or NaN."""
+    rows: Tensor
+    """Each window's number among the trial's training windows, the same in every epoch."""
+    recordings: Tensor
+    """The number of each window's recording among the trial's training recordings."""

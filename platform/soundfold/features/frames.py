@@ -1,0 +1,103 @@
+"""A recording's samples to log-power frames and noise floors, one bounded span at a time."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+import soxr
+import torch
+from numpy.typing import NDArray
+from torchaudio.functional import melscale_fbanks
+
+from soundfold.errors import UserError
+from soundfold.features.settings import FrameSpec
+
+Samples = NDArray[np.float32]
+Frames = NDArray[np.float16]
+
+SILENCE_DB = -160.0
+"""The level of digital silence, far below the quantisation noise of 24-bit audio."""
+FLOOR_SAMPLE_FRAMES = 256
+"""Neighbouring frames overlap, so an evenly spaced sample of them gives the same median for less work."""
+
+
+def log_power(samples: torch.Tensor, spec: FrameSpec) -> torch.Tensor:
+    """Decibels of shape (frames, bins), where frame `i` starts at sample `i * stft_hop`."""
+    spectrum = torch.fft.rfft(samples.unfold(0, spec.n_fft, spec.stft_hop) * torch.hann_window(spec.n_fft))
+    if spec.n_mels is None:
+        spectrum = spectrum[:, spec.linear_bins.start : spec.linear_bins.stop]
+    power = spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag)
+    if spec.n_mels is not None:
+        power = power @ mel_filters(spec)
+    return power.add_(10 ** (SILENCE_DB / 10)).log10_().mul_(10)
+
+
+@cache
+def mel_filters(spec: FrameSpec) -> torch.Tensor:
+    """Triangular filters on the HTK mel scale, of shape (Fourier bins, mel bins)."""
+    with warnings.catch_warnings(action="ignore"):
+        filters = melscale_fbanks(spec.n_fft // 2 + 1, spec.low_hz, spec.high_hz, spec.n_bins, spec.sample_rate)
+    if not filters.any(dim=0).all():
+        raise UserError(
+            f"features.n_fft {spec.n_fft} is too coarse for {spec.n_mels} mel bins: some would be empty. "
+            "Raise features.n_fft or lower features.n_mels."
+        )
+    return torch.as_tensor(filters)
+
+
+def frames_and_floors(
+    pieces: Iterable[Samples], source_rate: int, n_frames: int, spec: FrameSpec
+) -> Iterator[tuple[Frames, Frames]]:
+    """For each span of a recording, its frames (frames, bins) and its noise floor (bins,)."""
+    total = np.array(n_frames)
+    bounds = spec.floor_start(np.arange(spec.count_floors(total) + 1), total).tolist()
+    lead = (spec.n_fft - spec.stft_hop) // 2
+    stretches = [
+        (first * spec.stft_hop - lead, (stop - 1) * spec.stft_hop - lead + spec.n_fft)
+        for first, stop in pairwise(bounds)
+    ]
+    stream = _resampled(pieces, source_rate, spec.sample_rate)
+    for (first, stop), samples in zip(pairwise(bounds), _cut(stream, stretches), strict=True):
+        frames = log_power(torch.from_numpy(samples), spec)
+        # Frames next to another span hear some of it. Without them, a split can fall between two spans.
+        inner = frames[spec.margin_frames * (first > 0) : len(frames) - spec.margin_frames * (stop < n_frames)]
+        yield frames.half().numpy(), _floor(inner.numpy())
+
+
+def _floor(frames: Samples) -> Frames:
+    """Each bin's median. Dropouts would drag it down until the rest of the span saturated, so they stay out."""
+    sounding = np.flatnonzero(frames.max(axis=1) > SILENCE_DB + 1)
+    if not len(sounding):
+        return np.full(frames.shape[1], SILENCE_DB, dtype=np.float16)
+    by_bin = np.ascontiguousarray(frames[sounding[:: -(-len(sounding) // FLOOR_SAMPLE_FRAMES)]].T)
+    by_bin.sort(axis=1)
+    return by_bin[:, by_bin.shape[1] // 2].astype(np.float16)
+
+
+def _resampled(pieces: Iterable[Samples], source_rate: int, target_rate: int) -> Iterator[Samples]:
+    if source_rate == target_rate:
+        yield from pieces
+        return
+    resampler = soxr.ResampleStream(source_rate, target_rate, num_channels=1)
+    for piece in pieces:
+        yield resampler.resample_chunk(piece)
+    yield resampler.resample_chunk(np.empty(0, dtype=np.float32), last=True)
+
+
+def _cut(stream: Iterator[Samples], stretches: list[tuple[int, int]]) -> Iterator[Samples]:
+    """Successive, perhaps overlapping, stretches of a stream, mirrored where they pass its ends."""
+    held, origin = np.empty(0, dtype=np.float32), 0
+    for start, end in stretches:
+        first = max(start, 0)
+        parts, reached = [held], origin + len(held)
+        while reached < end and (piece := next(stream, None)) is not None:
+            parts.append(piece)
+            reached += len(piece)
+        held, origin = (np.concatenate(parts) if len(parts) > 1 else held)[first - origin :], first
+        inside = held[: end - first]
+        missing = (first - start, end - first - len(inside))
+        yield np.pad(inside, missing, mode="reflect" if len(inside) else "constant")
+    for _ in stream:  # A reader finds out that a file is cut short only at its end.
+        pass

@@ -1,0 +1,96 @@
+"""Windows as tensors: gathered from memory-mapped shards, then normalised on the device."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from soundfold.features.cache import local_copy
+from soundfold.features.settings import Normalization
+from soundfold.features.store import Entry, FrameStore
+from soundfold.features.timeline import Indices
+from soundfold.features.windows import Windows
+
+FLOOR_RANGE_DB = 30.0
+
+
+@dataclass(frozen=True)
+class StoredWindows:
+    """A window index with the place of each recording's frames. It is small enough to send to any node."""
+
+    windows: Windows
+    shard_urls: tuple[str, ...]
+    shard: Indices
+    first_row: Indices
+
+    @classmethod
+    def of(cls, windows: Windows, store: FrameStore, entries: list[Entry]) -> "StoredWindows":
+        names, shard = np.unique([entry.shard for entry in entries], return_inverse=True)
+        first_row = np.array([entry.first_row for entry in entries])
+        return cls(windows, tuple(store.shard_url(name) for name in names), shard, first_row)
+
+
+class Gatherer:
+    """Cuts windows out of the shards that hold `rows`.
+
+    With `budget_bytes` to spare on the device, the shards are copied there and a batch is one indexing
+    operation. Otherwise they stay mapped, and the operating system keeps what fits in memory.
+    """
+
+    def __init__(self, stored: StoredWindows, rows: Indices, device: torch.device, budget_bytes: int = 0) -> None:
+        self.stored, self.device = stored, device
+        n_bins = stored.windows.features.frames.n_bins
+        needed = np.unique(stored.shard[stored.windows.recording[rows]]).tolist()
+        self._mapped = {shard: _map(stored.shard_urls[shard], n_bins) for shard in needed}
+        self._resident: Tensor | None = None
+        if 0 < sum(matrix.nbytes for matrix in self._mapped.values()) <= budget_bytes:
+            sizes = np.zeros(len(stored.shard_urls), dtype=np.int64)
+            sizes[needed] = [len(matrix) for matrix in self._mapped.values()]
+            self._offset = np.cumsum(sizes) - sizes
+            self._resident = torch.empty((int(sizes.sum()), n_bins), dtype=torch.float16, device=device)
+            for shard, matrix in self._mapped.items():
+                self._resident[self._offset[shard] : self._offset[shard] + len(matrix)] = matrix
+
+    def __call__(self, rows: Indices, shift_frames: Indices | int = 0) -> Tensor:
+        """Float32 inputs in 0..1, of shape (windows, 1, bins, frames). Padding is 0."""
+        windows = self.stored.windows
+        recording = windows.recording[rows]
+        first_row, n_frames = self.stored.first_row[recording], windows.n_frames[recording]
+        frame = (windows.start_frame[rows] + shift_frames)[:, None] + np.arange(windows.features.window_frames)
+        padding = frame >= n_frames[:, None]
+        # Padding repeats the last frame until it is zeroed, so it moves no minimum. The floor rides along.
+        wanted = np.column_stack([np.minimum(frame, n_frames[:, None] - 1), n_frames + windows.floor(rows)])
+        taken = self._take(self.stored.shard[recording], first_row[:, None] + wanted).float()
+        inputs = normalize(taken[:, :-1], taken[:, -1:], windows.features.normalize)
+        if padding.any():
+            inputs.masked_fill_(to_device(torch.from_numpy(padding), self.device)[..., None], 0)
+        return inputs.transpose(1, 2).contiguous().unsqueeze(1)
+
+    def _take(self, shard: Indices, rows: Indices) -> Tensor:
+        if self._resident is not None:
+            return self._resident[to_device(torch.from_numpy(self._offset[shard, None] + rows), self.device)]
+        n_bins = self.stored.windows.features.frames.n_bins
+        taken = torch.empty((*rows.shape, n_bins), dtype=torch.float16, pin_memory=self.device.type == "cuda")
+        for source, index, out in zip(shard.tolist(), torch.from_numpy(rows), taken, strict=True):
+            torch.index_select(self._mapped[source], 0, index, out=out)
+        return to_device(taken, self.device)
+
+
+def normalize(frames_db: Tensor, floor_db: Tensor, method: Normalization) -> Tensor:
+    """Frames (windows, frames, bins) and floors (windows, 1, bins) to values in 0..1."""
+    if method == "floor":
+        return (frames_db - floor_db).div_(FLOOR_RANGE_DB).clamp_(0, 1)
+    low, high = frames_db.amin((1, 2), keepdim=True), frames_db.amax((1, 2), keepdim=True)
+    return (frames_db - low).div_((high - low).clamp_min(1e-6))  # Digital silence would give 0 / 0.
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copies from pinned memory, as only then does the host not wait for the card."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def _map(url: str, n_bins: int) -> Tensor:
+    path = local_copy(url)
+    # Unlike numpy's memmap, this holds no file open, so thousands of shards stay within the process's limit.
+    return torch.from_file(str(path), size=path.stat().st_size // 2, dtype=torch.float16).view(-1, n_bins)

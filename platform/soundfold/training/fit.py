@@ -1,0 +1,98 @@
+"""The training loop."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from soundfold.features.timeline import PRESENT, UNKNOWN, Labels
+from soundfold.losses.bce import binary_cross_entropy
+from soundfold.scoring.windows import class_curves, mean_average_precision
+from soundfold.training.augment import augment
+from soundfold.training.learner import Learner, Tensors
+from soundfold.training.schedule import Schedule
+from soundfold.training.settings import TrainSettings
+from soundfold.training.source import WindowSource
+
+Epoch = dict[str, float]
+"""`epoch`, `lr`, `train_loss`, `val_loss`, `val_ap`, `val_accuracy` and `seconds`."""
+
+RECALIBRATION_WINDOWS = 256
+
+
+class Diverged(ArithmeticError):
+    """The loss or the scores stopped being finite. Trying again would do the same."""
+
+
+@dataclass
+class Progress:
+    """The epochs so far, and the best of them."""
+
+    history: list[Epoch] = field(default_factory=list)
+    best_epoch: int = 0
+    best_weights: Tensors = field(default_factory=dict)
+    best_val_scores: Tensor = field(default_factory=lambda: torch.empty(0))
+
+
+def fit(
+    learner: Learner,
+    train: WindowSource,
+    val: WindowSource,
+    settings: TrainSettings,
+    seed: int,
+    progress: Progress,
+    after_epoch: Callable[[], None],
+) -> None:
+    """Trains for the epochs that `progress` lacks, and brings it up to date after each.
+
+    Every worker calls this alike. An epoch's randomness comes from the seed and its number alone, so a run
+    that resumes from a checkpoint ends with the same weights as one that never stopped.
+    """
+    network, worker = learner.network, learner.network.worker
+    schedule = Schedule(train.labels, settings, worker.world_size)
+    for epoch in range(len(progress.history) + 1, settings.epochs + 1):
+        started = time.perf_counter()
+        steps = schedule.draw(np.random.default_rng([seed, epoch]))[:, worker.rank :: worker.world_size]
+        own_rng = np.random.default_rng([seed, epoch, 1 + worker.rank])
+        torch.manual_seed(own_rng.integers(2**32))
+
+        learner.begin_epoch(epoch)
+        total = torch.zeros((), device=worker.device)
+        for step, batch in enumerate(train.batches(steps, own_rng if settings.shift else None)):
+            total += learner.step(augment(batch, settings), schedule.learning_rate(epoch, step))
+        train_loss = worker.sum(total).item() / (len(steps) * worker.world_size)
+
+        if settings.recalibrate:
+            network.recalibrate(map(train.inputs, steps[: math.ceil(RECALIBRATION_WINDOWS / schedule.batch_size)]))
+        network.agree()
+        logits = network.logits(val.inputs, len(val.labels))
+        if not (math.isfinite(train_loss) and logits.isfinite().all()):
+            raise Diverged(f"The loss stopped being finite in epoch {epoch}. Lower train.lr, or check the loss.")
+
+        record = {"epoch": epoch, "lr": schedule.learning_rate(epoch, 0), "train_loss": train_loss}
+        record |= _validate(logits, val.labels) | {"seconds": time.perf_counter() - started}
+        progress.history.append(record)
+        if _merit(record, settings) >= _merit(progress.history[progress.best_epoch - 1], settings):
+            progress.best_epoch, progress.best_val_scores = epoch, logits.sigmoid()
+            weights = network.model.state_dict()
+            progress.best_weights = {name: value.to("cpu", copy=True) for name, value in weights.items()}
+        after_epoch()
+
+
+def _validate(logits: Tensor, labels: Labels) -> Epoch:
+    """The loss here is always cross-entropy, so that curves compare across training losses."""
+    right = (logits.numpy() >= 0) == (labels == PRESENT)
+    return {
+        "val_loss": binary_cross_entropy(logits, torch.from_numpy(labels)).item(),
+        "val_ap": mean_average_precision(class_curves(labels, logits.sigmoid().numpy())),
+        "val_accuracy": float(right[labels != UNKNOWN].mean()),
+    }
+
+
+def _merit(record: Epoch, settings: TrainSettings) -> tuple[float, float]:
+    key = "epoch" if settings.checkpoint == "last" else f"val_{settings.checkpoint}"
+    return record[key], -record["val_loss"]

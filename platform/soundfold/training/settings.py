@@ -1,0 +1,39 @@
+"""The `train:` section."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from soundfold.settings import Settings
+
+Precision = Literal["float32", "bfloat16", "float16"]
+
+
+class TrainSettings(Settings):
+    epochs: PositiveInt = 30
+    batch_size: Annotated[int, Field(ge=2)] | None = None
+    """Windows in one step, over all workers. By default 64, or fewer where an epoch would be a few steps."""
+    lr: PositiveFloat = 0.003
+    """Adam's highest learning rate."""
+    weight_decay: NonNegativeFloat = 0.01
+    """Decoupled from the gradient, as in AdamW."""
+    schedule: Literal["cosine", "halving", "constant"] = "cosine"
+    """`cosine` warms up over the first tenth and falls to zero. `halving` halves the rate every 5 epochs."""
+    negatives: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """The share of windows without a call that is drawn anew for each epoch."""
+    shift: bool = True
+    """Moves each window by up to half a hop, and labels it anew."""
+    flip: bool = False
+    """Reverses time in half of the windows."""
+    mask: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Blanks a random band of up to this share of each window's bins."""
+    recalibrate: bool = True
+    """Estimates batch norm's statistics afresh, without dropout, before each validation."""
+    checkpoint: Literal["ap", "accuracy", "last"] = "ap"
+    """The validation score that picks the epoch to keep. A lower validation loss breaks ties."""
+    threshold: Literal["f1"] | Annotated[float, Field(gt=0, lt=1)] = "f1"
+    """`f1` takes, for each class, the threshold with the best F1 over validation windows."""
+    precision: Literal["auto"] | Precision = "auto"
+    """`auto` takes the fastest that the hardware has, and then fixes it for the run."""
+    compile: Literal["auto"] | bool = "auto"
+    """`auto` uses `torch.compile` where the planned work repays it, and then fixes that for the run."""

@@ -1,0 +1,69 @@
+"""Where batches come from. The training loop knows a source only as a `WindowSource`."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from soundfold.features.batch import Batch
+from soundfold.features.gathering import Gatherer, to_device
+from soundfold.features.timeline import Indices, Labels
+
+
+class WindowSource(Protocol):
+    """A fixed set of windows, numbered from 0."""
+
+    @property
+    def labels(self) -> Labels:
+        """Shape (windows, classes)."""
+
+    @property
+    def recordings(self) -> Indices:
+        """Each window's recording, numbered from 0 within the source."""
+
+    def inputs(self, rows: Indices) -> Tensor:
+        """Shape (rows, 1, bins, frames), on the device."""
+
+    def batches(self, steps: Indices, shifter: np.random.Generator | None) -> Iterator[Batch]:
+        """A batch for each row of `steps` (steps, windows). With a `shifter`, windows move at random."""
+
+
+class FrameSource:
+    """Some rows of a window index, cut from the frame store."""
+
+    def __init__(self, gather: Gatherer, index_rows: Indices) -> None:
+        self._gather, self._index_rows = gather, index_rows
+        self._windows = gather.stored.windows
+        self.labels = self._windows.timeline.label(*self._windows.span(index_rows), self._windows.partial)
+        self.recordings = np.unique(self._windows.recording[index_rows], return_inverse=True)[1]
+
+    def inputs(self, rows: Indices) -> Tensor:
+        return self._gather(self._index_rows[rows])
+
+    def batches(self, steps: Indices, shifter: np.random.Generator | None) -> Iterator[Batch]:
+        windows, rows, size = self._windows, steps.ravel(), steps.shape[1]
+        index_rows = self._index_rows[rows]
+        shifts = windows.random_shifts(index_rows, shifter) if shifter else np.zeros_like(rows)
+        start, end = windows.span(index_rows, shifts)
+        window, calls = self._calls(start, end, size)
+        first_call = np.searchsorted(window, np.arange(len(steps) + 1) * size)
+        # The whole epoch's targets cross to the device at once.
+        targets = windows.timeline.label(start, end, windows.partial), calls, rows, self.recordings[rows]
+        labels, pieces, numbers, recordings = (to_device(torch.from_numpy(part), self._gather.device) for part in targets)
+        for step in range(len(steps)):
+            here = slice(step * size, (step + 1) * size)
+            inputs = self._gather(index_rows[here], shifts[here])
+            yield Batch(inputs, labels[here], pieces[first_call[step] : first_call[step + 1]], numbers[here], recordings[here])
+
+    def _calls(self, start: Indices, end: Indices, batch_size: int) -> tuple[Indices, np.typing.NDArray[np.float32]]:
+        """The rows of `Batch.calls` for all windows, and the window of each, in order of window."""
+        features, marks = self._windows.features, self._windows.timeline.calls
+        window, mark, _ = marks.overlaps(start, end)
+        order = np.argsort(window, kind="stable")
+        window, mark = window[order], mark[order]
+        length = features.window_frames * features.frames.stft_hop
+        times = [np.clip((edge[mark] - start[window]) / length, 0, 1) for edge in (marks.start, marks.end)]
+        columns = [window % batch_size, marks.class_id[mark], *times, marks.low_hz[mark], marks.high_hz[mark]]
+        return window, np.column_stack(columns).astype(np.float32)
