@@ -1,0 +1,143 @@
+"""Whether one variant is better than another: on the sites that were tested, and at a new one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from soundfold.scoring.headline import Floats, Headline, known_mean
+from soundfold.scoring.intervals import Part, Uncertainty, uncertainty
+from soundfold.scoring.resampling import Resampled, shared_variance
+
+THESE_SITES, NEW_SITE = QUESTIONS = ("on these sites", "at a new site")
+BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
+
+ANSWER_COLUMNS = [
+    *("question", "ap", "reference_ap", "difference", "low", "high", "p_value", "smallest_effect"),
+    *("verdict", "blocks", "sites", "like_for_like", "note"),
+]
+
+MIN_GROUPS = 4
+"""With its positives in fewer effective groups of recordings, a block's jackknife is too erratic to trust."""
+
+Resamples = Mapping[tuple[str, str], Resampled]
+"""`resampled_ap`'s result for each (variant, test block) without a failed trial."""
+
+Pairs = Sequence[tuple[int, int]]
+"""Places in `Headline.variants`: a variant, and the one that it is measured against."""
+
+
+def compare(
+    trials: pd.DataFrame, reference: str, sites: Mapping[str, str], resampled: Resamples | None
+) -> pd.DataFrame:
+    """Each other variant against the reference: a row for each of the two `QUESTIONS`.
+
+    `sites` gives each block's site. With `resampled` None the recordings are taken as fixed, and "on these
+    sites" allows for training noise alone.
+    """
+    headline = Headline.of(trials)
+    base = headline.index(reference)
+    judge = Judge(headline, sites, resampled, comparisons=len(headline.variants) - 1)
+    rows = [
+        {"variant": variant, "reference": reference, **answer}
+        for place, variant in enumerate(headline.variants)
+        if place != base
+        for answer in judge.answers([(place, base)])
+    ]
+    return pd.DataFrame(rows, columns=["variant", "reference", *ANSWER_COLUMNS])
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Answers both questions for any one of a family of `comparisons` that share an error rate."""
+
+    headline: Headline
+    sites: Mapping[str, str]
+    resampled: Resamples | None
+    comparisons: int
+
+    def answers(self, pairs: Pairs) -> list[dict[str, object]]:
+        """Two rows of `ANSWER_COLUMNS` on the mean difference within the pairs, fold by fold."""
+        headline = self.headline
+        first, second = map(list, zip(*pairs, strict=True))
+        like_for_like = headline.like_for_like(first, second)
+        ours, theirs = headline.ap[first].mean(axis=0), headline.ap[second].mean(axis=0)
+        scored = np.isfinite(ours - theirs).any(axis=1)
+        failed = [headline.variants[place] for place in first + second if headline.failed[place].any()]
+        if failed or not scored.any():
+            why = f"trials of {failed[0]} failed or are missing" if failed else "no block has an AP"
+            empty = {"verdict": CANNOT_TELL, "blocks": 0, "sites": 0, "like_for_like": like_for_like}
+            return [{"question": question, **empty, "note": why} for question in QUESTIONS]
+
+        blocks = [block for block, kept in zip(headline.blocks, scored, strict=True) if kept]
+        block_ap = known_mean(np.stack([ours, theirs])[:, scored])
+        _, site = np.unique([self.sites[block] for block in blocks], return_inverse=True)
+        site_ap = np.array([np.bincount(site, ap) / np.bincount(site) for ap in block_ap])
+        here, here_note = self._on_these_sites(pairs, blocks, (ours - theirs)[scored])
+        there, there_note = self._at_a_new_site(site_ap[0] - site_ap[1], here)
+        common = {"blocks": len(blocks), "sites": site_ap.shape[1], "like_for_like": like_for_like}
+        return [
+            {"question": THESE_SITES, **_answer(block_ap, here, here_note), **common},
+            {"question": NEW_SITE, **_answer(site_ap, there, there_note), **common},
+        ]
+
+    def _on_these_sites(self, pairs: Pairs, blocks: list[str], folds: Floats) -> tuple[Uncertainty, str]:
+        differences = known_mean(folds)
+        noise = [self._noise(pairs, block, row) for block, row in zip(blocks, folds, strict=True)]
+        parts = [part for block in noise for part in block]
+        unmeasured = np.array([not block for block in noise])
+        note = ""
+        if unmeasured.any():
+            note = f"too few trials or recordings with calls in {unmeasured.sum()} of {len(blocks)} blocks"
+            if len(blocks) == 1:
+                return Uncertainty(), note
+            # A block's distance from the others holds all of its noise, and its site's effect on top.
+            distances = (differences - differences.mean())[unmeasured]
+            parts.append(Part((distances**2).sum() * len(blocks) / (len(blocks) - 1), len(blocks) - 1))
+            note += ": the spread between blocks stands in for their noise"
+        parts = [part._replace(variance=part.variance / len(blocks) ** 2) for part in parts]
+        return uncertainty(differences.mean(), parts, self.comparisons), note
+
+    def _noise(self, pairs: Pairs, block: str, folds: Floats) -> list[Part]:
+        """The variance of a block's mean difference from training and recordings; empty if unmeasurable."""
+        folds = folds[np.isfinite(folds)]
+        if len(folds) < 2:
+            return []
+        training = Part(folds.var(ddof=1) / len(folds), len(folds) - 1)
+        if self.resampled is None:
+            return [training]
+        names = self.headline.variants
+        results = [(self.resampled[names[a], block], self.resampled[names[b], block]) for a, b in pairs]
+        groups = min(result.effective_groups for pair in results for result in pair)
+        if groups < MIN_GROUPS:
+            return []
+        replicates = np.mean([ours.ap - theirs.ap for ours, theirs in results], axis=0)
+        return [training, Part(shared_variance(replicates), groups - 1)]
+
+    def _at_a_new_site(self, differences: Floats, here: Uncertainty) -> tuple[Uncertainty, str]:
+        sites = len(differences)
+        if sites == 1:
+            return Uncertainty(), "one site says nothing of others"
+        between = Part(differences.var(ddof=1) / sites, sites - 1)
+        there = uncertainty(differences.mean(), [between], self.comparisons)
+        # A few sites can agree by luck, but a new site is never surer than the ones that were tested.
+        return Uncertainty(*np.fmax(there, here)), ""
+
+
+def _answer(unit_ap: Floats, noise: Uncertainty, note: str) -> dict[str, object]:
+    """A verdict from both sides' AP, (2, blocks or sites), and the uncertainty of their difference."""
+    ap, reference_ap = unit_ap.mean(axis=1)
+    difference = ap - reference_ap
+    low, high = difference - noise.margin, difference + noise.margin
+    return {
+        "ap": ap,
+        "reference_ap": reference_ap,
+        "difference": difference,
+        "low": low,
+        "high": high,
+        "p_value": noise.p_value,
+        "smallest_effect": noise.smallest_effect,
+        "verdict": BETTER if low > 0 else WORSE if high < 0 else CANNOT_TELL,
+        "note": note or ("the differences show no noise to judge by" if np.isnan(noise.margin) else ""),
+    }
