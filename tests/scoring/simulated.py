@@ -1,11 +1,13 @@
 """Synthetic runs whose true differences are known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from soundfold.scoring.comparison import BETTER, CANNOT_TELL, NEW_SITE, Judge
+from soundfold.scoring.headline import Headline
 from soundfold.scoring.resampling import resampled_ap
 
 
@@ -88,3 +90,54 @@ class RecordedDesign:
                     labels.astype(np.int8)[:, None], scores[..., None], unit, self.recordings, block
                 )
         return ap, resampled
+
+
+DESIGNS = {
+    "3 sites": Design(),
+    "2 sites": Design(sites=2),
+    "8 sites": Design(sites=8),
+    "4 sites of 3 years": Design(sites=4, years=3),
+    "3 sites, 17 variants": Design(variants=17),
+    "3 sites, 2 folds": Design(folds=2),
+    "3 sites, 1 fold": Design(folds=1),
+    "3 sites, one 5 times as noisy": Design(noisy_block=5),
+    "3 sites of 12 recordings": RecordedDesign(),
+    "3 sites of 12 recordings, 3 with calls": RecordedDesign(with_calls=3),
+}
+
+
+@dataclass(frozen=True)
+class Rates:
+    false_findings: float
+    """The share of runs in which any variant was called better or worse than the reference."""
+    power: float
+    """How often the smallest effect that one run printed was found when planted in the next."""
+    power_at_median: float
+    """How often the median of the printed effects was found."""
+
+
+def simulate(design, question, runs, site_effect=None, seed=0):
+    """The error rates of one verdict. By default variants suit sites unequally only for `NEW_SITE`."""
+    rng = np.random.default_rng(seed)
+    site_effect = question == NEW_SITE if site_effect is None else site_effect
+    draws = [design.draw(rng, site_effect) for _ in range(runs)]
+    # Building a table of trials for each run would take most of the time.
+    template = Headline.of(trials_of(draws[0][0]))
+    sites = sites_of(design.sites, design.years)
+
+    def answer(draw, variant, effect=0.0):
+        ap, resampled = draw
+        planted = ap + effect * (np.arange(design.variants) == variant)[:, None, None]
+        judge = Judge(replace(template, ap=planted), sites, resampled, design.variants - 1)
+        return next(row for row in judge.answers([(variant, 0)]) if row["question"] == question)
+
+    def found(effects):
+        return np.mean([answer(d, 1, e)["verdict"] == BETTER for d, e in zip(draws, effects, strict=True)])
+
+    null = [[answer(draw, variant) for variant in range(1, design.variants)] for draw in draws]
+    printed = np.array([rows[0]["smallest_effect"] for rows in null])
+    return Rates(
+        false_findings=np.mean([any(row["verdict"] != CANNOT_TELL for row in rows) for rows in null]),
+        power=found(np.roll(printed, 1)),
+        power_at_median=found(np.full(runs, np.median(printed))),
+    )

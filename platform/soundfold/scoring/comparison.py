@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from soundfold.scoring.headline import Floats, Headline, known_mean
 from soundfold.scoring.intervals import Part, Uncertainty, uncertainty
@@ -71,33 +72,43 @@ class Judge:
             return [{"question": question, **empty, "note": why} for question in QUESTIONS]
 
         blocks = [block for block, kept in zip(headline.blocks, scored, strict=True) if kept]
-        block_ap = known_mean(np.stack([ours, theirs])[:, scored])
-        _, site = np.unique([self.sites[block] for block in blocks], return_inverse=True)
-        site_ap = np.array([np.bincount(site, ap) / np.bincount(site) for ap in block_ap])
-        here, here_note = self._on_these_sites(pairs, blocks, (ours - theirs)[scored])
-        there, there_note = self._at_a_new_site(site_ap[0] - site_ap[1], here)
-        common = {"blocks": len(blocks), "sites": site_ap.shape[1], "like_for_like": like_for_like}
+        folds = (ours - theirs)[scored]
+        block_ap = known_mean(np.where(np.isfinite(folds), np.stack([ours, theirs])[:, scored], np.nan))
+        differences = block_ap[0] - block_ap[1]
+        noise = [self._noise(pairs, block, row) for block, row in zip(blocks, folds, strict=True)]
+        _, site, years = np.unique(
+            [self.sites[block] for block in blocks], return_inverse=True, return_counts=True
+        )
+        by_block, by_site = np.full(len(blocks), 1 / len(blocks)), 1 / years[site] / len(years)
+        here = self._on_these_sites(differences, noise, by_block)
+        there = self._at_a_new_site(differences, noise, by_site, site)
+        head_starts = np.stack([headline.head_start(first, second), headline.head_start(second, first)])
+        common = {"blocks": len(blocks), "sites": len(years), "like_for_like": like_for_like}
         return [
-            {"question": THESE_SITES, **_answer(block_ap, here, here_note), **common},
-            {"question": NEW_SITE, **_answer(site_ap, there, there_note), **common},
+            {"question": question, **_answer(block_ap @ w, head_starts[:, scored] @ w, *found), **common}
+            for question, w, found in zip(QUESTIONS, (by_block, by_site), (here, there), strict=True)
         ]
 
-    def _on_these_sites(self, pairs: Pairs, blocks: list[str], folds: Floats) -> tuple[Uncertainty, str]:
-        differences = known_mean(folds)
-        noise = [self._noise(pairs, block, row) for block, row in zip(blocks, folds, strict=True)]
-        parts = [part for block in noise for part in block]
-        unmeasured = np.array([not block for block in noise])
+    def _on_these_sites(
+        self, differences: Floats, noise: list[list[Part]], weights: Floats
+    ) -> tuple[Uncertainty, str]:
+        """The uncertainty of a weighted mean of the blocks' differences, from the noise within each."""
+        parts = [
+            part._replace(variance=part.variance * weight**2)
+            for block, weight in zip(noise, weights, strict=True)
+            for part in block
+        ]
+        blocks, unmeasured = len(noise), np.array([not block for block in noise])
         note = ""
         if unmeasured.any():
-            note = f"too few trials or recordings with calls in {unmeasured.sum()} of {len(blocks)} blocks"
-            if len(blocks) == 1:
+            note = f"too few trials or recordings with calls in {unmeasured.sum()} of {blocks} blocks"
+            if blocks == 1:
                 return Uncertainty(), note
             # A block's distance from the others holds all of its noise, and its site's effect on top.
-            distances = (differences - differences.mean())[unmeasured]
-            parts.append(Part((distances**2).sum() * len(blocks) / (len(blocks) - 1), len(blocks) - 1))
+            distances = (weights * (differences - differences.mean()))[unmeasured]
+            parts.append(Part((distances**2).sum() * blocks / (blocks - 1), blocks - 1))
             note += ": the spread between blocks stands in for their noise"
-        parts = [part._replace(variance=part.variance / len(blocks) ** 2) for part in parts]
-        return uncertainty(differences.mean(), parts, self.comparisons), note
+        return uncertainty(differences @ weights, parts, self.comparisons), note
 
     def _noise(self, pairs: Pairs, block: str, folds: Floats) -> list[Part]:
         """The variance of a block's mean difference from training and recordings; empty if unmeasurable."""
@@ -115,29 +126,36 @@ class Judge:
         replicates = np.mean([ours.ap - theirs.ap for ours, theirs in results], axis=0)
         return [training, Part(shared_variance(replicates), groups - 1)]
 
-    def _at_a_new_site(self, differences: Floats, here: Uncertainty) -> tuple[Uncertainty, str]:
-        sites = len(differences)
-        if sites == 1:
+    def _at_a_new_site(
+        self, differences: Floats, noise: list[list[Part]], weights: Floats, site: NDArray[np.intp]
+    ) -> tuple[Uncertainty, str]:
+        """The uncertainty of the mean over sites, from the spread between them."""
+        by_site = np.bincount(site, differences) / np.bincount(site)
+        if len(by_site) == 1:
             return Uncertainty(), "one site says nothing of others"
-        between = Part(differences.var(ddof=1) / sites, sites - 1)
-        there = uncertainty(differences.mean(), [between], self.comparisons)
+        between = Part(by_site.var(ddof=1) / len(by_site), len(by_site) - 1)
+        there = uncertainty(by_site.mean(), [between], self.comparisons)
         # A few sites can agree by luck, but a new site is never surer than the ones that were tested.
+        here, _ = self._on_these_sites(differences, noise, weights)
         return Uncertainty(*np.fmax(there, here)), ""
 
 
-def _answer(unit_ap: Floats, noise: Uncertainty, note: str) -> dict[str, object]:
-    """A verdict from both sides' AP, (2, blocks or sites), and the uncertainty of their difference."""
-    ap, reference_ap = unit_ap.mean(axis=1)
-    difference = ap - reference_ap
+def _answer(ap: Floats, head_start: Floats, noise: Uncertainty, note: str) -> dict[str, object]:
+    """A verdict from the AP and the head start of the variant and its reference, in that order."""
+    difference = ap[0] - ap[1]
     low, high = difference - noise.margin, difference + noise.margin
+    verdict = BETTER if low > head_start[0] else WORSE if high < -head_start[1] else CANNOT_TELL
+    if verdict == CANNOT_TELL and (low > 0 or high < 0):
+        owed = head_start[0 if low > 0 else 1]
+        note = f"the side with the higher AP has more positive windows, which alone could give it {owed:.3f}"
     return {
-        "ap": ap,
-        "reference_ap": reference_ap,
+        "ap": ap[0],
+        "reference_ap": ap[1],
         "difference": difference,
         "low": low,
         "high": high,
         "p_value": noise.p_value,
         "smallest_effect": noise.smallest_effect,
-        "verdict": BETTER if low > 0 else WORSE if high < 0 else CANNOT_TELL,
+        "verdict": verdict,
         "note": note or ("the differences show no noise to judge by" if np.isnan(noise.margin) else ""),
     }

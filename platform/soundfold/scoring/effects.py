@@ -29,7 +29,7 @@ def component_effects(
     for axis, base_value in base.items():
         for place, point in enumerate(points):
             partner = places.get(frozenset({**point, axis: base_value}.items()))
-            if partner is not None and point[axis] != base_value:
+            if partner is not None and point.get(axis, base_value) != base_value:
                 contrasts.setdefault((axis, point[axis]), []).append((place, partner))
 
     judge = Judge(headline, sites, resampled, comparisons=len(contrasts))

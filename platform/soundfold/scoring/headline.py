@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import logit
 
 from soundfold.errors import UserError, suggestion
 
@@ -69,3 +70,13 @@ class Headline:
         ours, theirs = self.chance_ap[list(first)], self.chance_ap[list(second)]
         scored = ~(self.failed[list(first)] | self.failed[list(second)])
         return np.allclose(ours[scored], theirs[scored], rtol=1e-3, atol=0, equal_nan=True)
+
+    def head_start(self, first: Sequence[int], second: Sequence[int]) -> Floats:
+        """For each block, the most AP that the first variants could owe to having more positive windows.
+
+        With the same hit and false-alarm rates, odds of a positive that are r times as high raise
+        precision, and so AP, by at most tanh(log(r) / 4). A class that only one side scores has no bound.
+        """
+        ours, theirs = self.chance_ap[list(first)], self.chance_ap[list(second)]
+        bound = np.tanh(np.maximum(logit(ours) - logit(theirs), 0) / 4)
+        return np.asarray(known_mean(np.where(np.isnan(ours) != np.isnan(theirs), 1, bound)).mean(axis=0))
