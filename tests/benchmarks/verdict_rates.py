@@ -1,6 +1,6 @@
 """How often each verdict finds a difference that is not there, and one of the size that it printed.
 
-    python -m tests.benchmarks.verdict_rates [--runs 2000]
+    python -m tests.benchmarks.verdict_rates [--runs 4000]
 
 All runs are synthetic and seeded. The table is the one in docs/comparing.md.
 """
@@ -13,7 +13,7 @@ from tests.scoring.simulated import DESIGNS, simulate
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--runs", type=int, default=4000)
     runs = parser.parse_args().runs
     figures = ("false", "found", "found at median")
     print("| Design |", " | ".join(f"{q}: {figure}" for q in QUESTIONS for figure in figures), "|")

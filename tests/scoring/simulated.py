@@ -37,13 +37,17 @@ def sites_of(sites, years=1):
 
 
 @dataclass(frozen=True)
-class Design:
-    """A run of variants that are equally good on average, with normal noise added to AP."""
-
+class Size:
     sites: int = 3
     years: int = 1
     folds: int = 5
     variants: int = 2
+
+
+@dataclass(frozen=True)
+class Design(Size):
+    """A run of variants that are equally good on average, with normal noise added to AP."""
+
     noisy_block: float = 1.0
     """How many times the others' training noise the first block has."""
 
@@ -58,13 +62,9 @@ class Design:
 
 
 @dataclass(frozen=True)
-class RecordedDesign:
+class RecordedDesign(Size):
     """The same down to each window's score: each variant also suits some recordings better than others."""
 
-    sites: int = 3
-    years: int = 1
-    folds: int = 5
-    variants: int = 2
     recordings: int = 12
     with_calls: int = 12
     recording_effect: float = 0.4

@@ -34,4 +34,5 @@ def test_sites_that_suit_one_variant_are_a_finding_on_these_sites_only():
 def test_the_promises_hold_for_every_design(name, question):
     rates = simulate(DESIGNS[name], question, runs=1500, seed=1)
     assert rates.false_findings <= most_by_luck(1500)
-    assert 0.75 <= rates.power <= 0.9
+    # Two folds measure noise so poorly that the intervals, and the effect printed, err on the wide side.
+    assert 0.75 <= rates.power <= (0.93 if DESIGNS[name].folds == 2 else 0.85)

@@ -20,7 +20,7 @@ def _share(value: float) -> str:
 
 def _amount(value: float) -> str:
     """Three significant digits, or more where it takes more to reach the units."""
-    if not value:
+    if value < 1e-9:  # A deviation this small is rounding.
         return "0"
     magnitude = int(np.floor(np.log10(float(f"{value:.3g}"))))
     return f"{value:,.{max(2 - magnitude, 0)}f}"

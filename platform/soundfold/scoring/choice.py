@@ -33,7 +33,7 @@ def choose(trials: pd.DataFrame) -> Choice:
     chosen = [headline.variants[b] if among else None for b, among in zip(best, candidates, strict=True)]
 
     decided = np.isfinite(by_block).any(axis=0)
-    earned = np.where(decided, known_mean(headline.ap)[best[:-1], np.arange(len(decided))], np.nan)
+    earned = np.where(decided, known_mean(headline.ap)[best[:-1], np.arange(len(headline.blocks))], np.nan)
     macro = float(known_mean(earned)) if decided.all() else np.nan
     table = {
         "scope": [*headline.blocks, "macro"],

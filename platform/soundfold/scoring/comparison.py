@@ -108,7 +108,7 @@ class Judge:
             distances = (weights * (differences - differences.mean()))[unmeasured]
             parts.append(Part((distances**2).sum() * blocks / (blocks - 1), blocks - 1))
             note += ": the spread between blocks stands in for their noise"
-        return uncertainty(differences @ weights, parts, self.comparisons), note
+        return uncertainty(float(differences @ weights), parts, self.comparisons), note
 
     def _noise(self, pairs: Pairs, block: str, folds: Floats) -> list[Part]:
         """The variance of a block's mean difference from training and recordings; empty if unmeasurable."""

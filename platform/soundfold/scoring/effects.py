@@ -33,7 +33,7 @@ def component_effects(
                 contrasts.setdefault((axis, point[axis]), []).append((place, partner))
 
     judge = Judge(headline, sites, resampled, comparisons=len(contrasts))
-    failed = headline.failed.any(axis=1)
+    failed = [blocks.any() for blocks in headline.failed]
     rows = []
     for (axis, value), pairs in contrasts.items():
         # Where both fail, another axis is to blame. Dropping a pair with one failure would flatter that side.

@@ -46,15 +46,15 @@ class Headline:
             cells[codes] = values.astype(float)
             return cells.reshape(variants, blocks, inner_folds * repeats, classes)
 
-        planned = np.isfinite(spread(rows["inner_fold"])).any(axis=(0, 3))
-        done = np.isfinite(spread(rows["calls"])).any(axis=3)
+        planned = np.asarray(np.isfinite(spread(rows["inner_fold"])).any(axis=(0, 3)))
+        done = np.asarray(np.isfinite(spread(rows["calls"])).any(axis=3))
         return cls(
             variants=list(names[0]),
             blocks=list(names[1]),
             ap=known_mean(spread(rows["ap"])),
             val_ap=known_mean(spread(rows["val_ap"])),
             chance_ap=known_mean(spread(rows["chance_ap"]), axis=2),
-            failed=(planned & ~done).any(axis=2),
+            failed=np.asarray((planned & ~done).any(axis=2)),
         )
 
     def index(self, variant: str) -> int:

@@ -26,9 +26,11 @@ class Curve:
     def of(cls, positive: Mask, scores: Scores) -> "Curve":
         order = np.argsort(-scores)
         last_of_tie = np.flatnonzero(np.diff(scores[order], append=-np.inf))
-        true = np.cumsum(positive[order])[last_of_tie]
+        true = np.cumsum(positive[order], dtype=np.int64)[last_of_tie]
         positives = int(positive.sum())
-        return cls(scores[order][last_of_tie], true, last_of_tie + 1 - true, positives, len(scores) - positives)
+        return cls(
+            scores[order][last_of_tie], true, last_of_tie + 1 - true, positives, len(scores) - positives
+        )
 
     def average_precision(self) -> float:
         """As scikit-learn defines it. NaN without both positives and negatives.
@@ -63,7 +65,11 @@ def precision_recall_f1(true: int, flagged: int, found: int, positives: int) -> 
     if not positives:
         return {"precision": NAN, "recall": NAN, "f1": NAN}
     precision, recall = true / max(flagged, 1), found / positives
-    return {"precision": precision, "recall": recall, "f1": 2 * precision * recall / (precision + recall or 1)}
+    return {
+        "precision": precision,
+        "recall": recall,
+        "f1": 2 * precision * recall / (precision + recall or 1),
+    }
 
 
 def window_metrics(
@@ -102,7 +108,10 @@ def window_metrics(
 
 def class_curves(labels: NDArray[np.int8], scores: Scores) -> list[Curve]:
     """A curve for each column of labels and scores (windows, classes), without the unknown labels."""
-    return [Curve.of(label[label >= 0] == 1, score[label >= 0]) for label, score in zip(labels.T, scores.T, strict=True)]
+    return [
+        Curve.of(label[label >= 0] == 1, score[label >= 0])
+        for label, score in zip(labels.T, scores.T, strict=True)
+    ]
 
 
 def mean_average_precision(curves: list[Curve]) -> float:
