@@ -1,4 +1,4 @@
-"""The one exception that stands for a user's mistake."""
+"""The exceptions that the command line turns into a message and an exit status."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class UserError(Exception):
     """Bad settings or data. The message names the file, row or key, and says how to mend it."""
+
+
+class TrialsFailed(Exception):
+    """Some trials failed. The run folder holds the results of all the others."""
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

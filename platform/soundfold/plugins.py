@@ -67,7 +67,9 @@ def find(name: str) -> Plugin:
         if not callable(getattr(importlib.import_module(module), attribute, None)):
             raise UserError(f"{module} has no class or function called {attribute!r}.")
     except (ImportError, SyntaxError) as error:
-        raise UserError(f"Cannot import {name}: {error}. Run from its folder, or give the file's path.") from error
+        raise UserError(
+            f"Cannot import {name}: {error}. Run from its folder, or give the file's path."
+        ) from error
     finally:
         sys.path.remove(str(folder))
     home = _root(top).parent
@@ -76,7 +78,9 @@ def find(name: str) -> Plugin:
     roots = [_root(name) for name in sorted({top, *beside})]
     paths = [path for root in roots for path in (sorted(root.rglob("*.py")) if root.is_dir() else [root])]
     if sum(path.stat().st_size for path in paths) > MAX_SOURCE_BYTES:
-        raise UserError(f"The source of {name} is over {MAX_SOURCE_BYTES:,} bytes. Give it a smaller package.")
+        raise UserError(
+            f"The source of {name} is over {MAX_SOURCE_BYTES:,} bytes. Give it a smaller package."
+        )
     files = tuple((path.relative_to(home).as_posix(), path.read_bytes()) for path in paths)
     if shipped:  # From here on the module is always imported from these very bytes.
         _forget({root.stem for root in roots})
@@ -114,7 +118,12 @@ def _root(top: str) -> Path:
 
 def _is_beside(name: str, folder: Path) -> bool:
     file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-    return "." not in name and name not in ("__main__", "soundfold") and bool(file) and _root(name).parent == folder
+    return (
+        "." not in name
+        and name not in ("__main__", "soundfold")
+        and bool(file)
+        and _root(name).parent == folder
+    )
 
 
 def _forget(tops: set[str]) -> None:

@@ -1,6 +1,8 @@
 """Files on a local disk or at any fsspec URL, through one small set of calls."""
 
+import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +22,14 @@ def is_local(url: str) -> bool:
 def absolute(url: str | os.PathLike[str]) -> str:
     """A spelling of the place that means the same in every process."""
     text = os.fspath(url)
-    return str(Path(text.removeprefix("file://")).expanduser().resolve()) if is_local(text) else text.rstrip("/")
+    return (
+        str(Path(text.removeprefix("file://")).expanduser().resolve()) if is_local(text) else text.rstrip("/")
+    )
+
+
+def cache_folder() -> Path:
+    """This machine's place for what can be made or fetched again."""
+    return Path(os.environ.get("SOUNDFOLD_CACHE") or Path.home() / ".cache" / "soundfold")
 
 
 def join(url: str, *parts: str) -> str:
@@ -50,6 +59,14 @@ def read(url: str) -> bytes | None:
         return None
 
 
+def read_json(url: str) -> Any:
+    """The value in one of our own files, or None if the file is missing or damaged."""
+    try:
+        return json.loads(read(url) or b"")
+    except ValueError:
+        return None
+
+
 def names(url: str) -> list[str]:
     """The sorted names in a folder; none if there is no such folder."""
     fs, path = filesystem(url)
@@ -60,8 +77,14 @@ def names(url: str) -> list[str]:
 
 
 def remove(url: str) -> None:
+    """Removes a file, or a folder with all that it holds."""
     fs, path = filesystem(url)
-    if fs.exists(path):
+    if fs.isdir(path):
+        for file in fs.find(path):  # `rm` would take brackets in a user's folder name for a pattern.
+            fs.rm_file(file)
+        if is_local(url):
+            shutil.rmtree(path)
+    elif fs.exists(path):
         fs.rm_file(path)
 
 

@@ -1,6 +1,5 @@
 """Each node's copies of the shards of a remote store."""
 
-import os
 from pathlib import Path
 
 from filelock import FileLock
@@ -13,7 +12,7 @@ def local_copy(url: str) -> Path:
     """The file itself if it is local; otherwise a copy, which all processes of the node share."""
     if storage.is_local(url):
         return Path(url)
-    folder = Path(os.environ.get("SOUNDFOLD_CACHE") or Path.home() / ".cache" / "soundfold")
+    folder = storage.cache_folder() / "shards"
     folder.mkdir(parents=True, exist_ok=True)
     copy = folder / digest(url)
     with FileLock(copy.with_suffix(".lock")):

@@ -130,7 +130,9 @@ def _check_band(asked: FeatureSettings, spec: FrameSpec, corpus: Corpus) -> None
             f"features.high_hz is {asked.high_hz:g} Hz, above the Nyquist frequency of {slowest['file']}, "
             f"{slowest['sample_rate'] / 2:g} Hz. Lower it, or leave that block out with data.exclude."
         )
-    unheard = calls[~calls["unknown"] & ((calls["low_hz"] >= spec.high_hz) | (calls["high_hz"] <= spec.low_hz))]
+    unheard = calls[
+        ~calls["unknown"] & ((calls["low_hz"] >= spec.high_hz) | (calls["high_hz"] <= spec.low_hz))
+    ]
     if len(unheard):
         call = unheard.iloc[0]
         raise UserError(

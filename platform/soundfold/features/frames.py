@@ -38,7 +38,9 @@ def log_power(samples: torch.Tensor, spec: FrameSpec) -> torch.Tensor:
 def mel_filters(spec: FrameSpec) -> torch.Tensor:
     """Triangular filters on the HTK mel scale, of shape (Fourier bins, mel bins)."""
     with warnings.catch_warnings(action="ignore"):
-        filters = melscale_fbanks(spec.n_fft // 2 + 1, spec.low_hz, spec.high_hz, spec.n_bins, spec.sample_rate)
+        filters = melscale_fbanks(
+            spec.n_fft // 2 + 1, spec.low_hz, spec.high_hz, spec.n_bins, spec.sample_rate
+        )
     if not filters.any(dim=0).all():
         raise UserError(
             f"features.n_fft {spec.n_fft} is too coarse for {spec.n_mels} mel bins: some would be empty. "
@@ -62,7 +64,9 @@ def frames_and_floors(
     for (first, stop), samples in zip(pairwise(bounds), _cut(stream, stretches), strict=True):
         frames = log_power(torch.from_numpy(samples), spec)
         # Frames next to another span hear some of it. Without them, a split can fall between two spans.
-        inner = frames[spec.margin_frames * (first > 0) : len(frames) - spec.margin_frames * (stop < n_frames)]
+        inner = frames[
+            spec.margin_frames * (first > 0) : len(frames) - spec.margin_frames * (stop < n_frames)
+        ]
         yield frames.half().numpy(), _floor(inner.numpy())
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from soundfold.features.cache import local_copy
@@ -15,7 +16,7 @@ from soundfold.features.windows import Windows
 FLOOR_RANGE_DB = 30.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StoredWindows:
     """A window index with the place of each recording's frames. It is small enough to send to any node."""
 
@@ -23,12 +24,15 @@ class StoredWindows:
     shard_urls: tuple[str, ...]
     shard: Indices
     first_row: Indices
+    audio: NDArray[np.bytes_]
+    """A digest of each recording's samples."""
 
     @classmethod
     def of(cls, windows: Windows, store: FrameStore, entries: list[Entry]) -> "StoredWindows":
         names, shard = np.unique([entry.shard for entry in entries], return_inverse=True)
         first_row = np.array([entry.first_row for entry in entries])
-        return cls(windows, tuple(store.shard_url(name) for name in names), shard, first_row)
+        audio = np.array([entry.audio for entry in entries], dtype="S16")
+        return cls(windows, tuple(store.shard_url(name) for name in names), shard, first_row, audio)
 
 
 class Gatherer:
@@ -38,7 +42,9 @@ class Gatherer:
     operation. Otherwise they stay mapped, and the operating system keeps what fits in memory.
     """
 
-    def __init__(self, stored: StoredWindows, rows: Indices, device: torch.device, budget_bytes: int = 0) -> None:
+    def __init__(
+        self, stored: StoredWindows, rows: Indices, device: torch.device, budget_bytes: int = 0
+    ) -> None:
         self.stored, self.device = stored, device
         n_bins = stored.windows.features.frames.n_bins
         needed = np.unique(stored.shard[stored.windows.recording[rows]]).tolist()
@@ -57,7 +63,9 @@ class Gatherer:
         windows = self.stored.windows
         recording = windows.recording[rows]
         first_row, n_frames = self.stored.first_row[recording], windows.n_frames[recording]
-        frame = (windows.start_frame[rows] + shift_frames)[:, None] + np.arange(windows.features.window_frames)
+        frame = (windows.start_frame[rows] + shift_frames)[:, None] + np.arange(
+            windows.features.window_frames
+        )
         padding = frame >= n_frames[:, None]
         # Padding repeats the last frame until it is zeroed, so it moves no minimum. The floor rides along.
         wanted = np.column_stack([np.minimum(frame, n_frames[:, None] - 1), n_frames + windows.floor(rows)])

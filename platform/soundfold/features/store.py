@@ -59,7 +59,9 @@ def sources(recordings: pd.DataFrame, spec: FrameSpec) -> list[Source]:
     columns = recordings[["stamp", "url", "channel", "sample_rate", "n_samples"]].itertuples(index=False)
     return [
         Source(f"{stamp}-{channel}", url, int(channel), int(rate), int(length), int(n_frames))
-        for (stamp, url, channel, rate, length), n_frames in zip(columns, spec.count_frames(n_samples), strict=True)
+        for (stamp, url, channel, rate, length), n_frames in zip(
+            columns, spec.count_frames(n_samples), strict=True
+        )
     ]
 
 
@@ -76,7 +78,9 @@ class FrameStore:
         return storage.join(self.url, f"{shard}.f16")
 
     def size_bytes(self, source: Source) -> int:
-        return 2 * self.spec.n_bins * (source.n_frames + int(self.spec.count_floors(np.array(source.n_frames))))
+        return (
+            2 * self.spec.n_bins * (source.n_frames + int(self.spec.count_floors(np.array(source.n_frames))))
+        )
 
     def entries(self) -> dict[str, Entry]:
         """What is stored, by the source's key. A shard that is damaged counts as missing, and is made again."""
@@ -90,7 +94,9 @@ class FrameStore:
             except ValueError:
                 continue
             if listing["format"] > FORMAT:
-                raise UserError(f"{self.url} was written by a newer soundfold. Upgrade, or name another store.")
+                raise UserError(
+                    f"{self.url} was written by a newer soundfold. Upgrade, or name another store."
+                )
             if sizes.get(name.removesuffix("json") + "f16") == listing["bytes"]:
                 found.update({key: Entry(**entry) for key, entry in listing["recordings"].items()})
         return found

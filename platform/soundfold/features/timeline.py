@@ -86,10 +86,13 @@ class Timeline:
         def placed(table: pd.DataFrame) -> pd.DataFrame:
             recording = table["recording"].to_numpy(np.int64)
             start, end = (
-                at_rate(table[name], rates[recording], spec.sample_rate) for name in ("start_samples", "end_samples")
+                at_rate(table[name], rates[recording], spec.sample_rate)
+                for name in ("start_samples", "end_samples")
             )
             start = np.minimum(start, n_samples[recording] - 1)
-            return table.assign(start=origin[recording] + start, end=origin[recording] + np.maximum(end, start + 1))
+            return table.assign(
+                start=origin[recording] + start, end=origin[recording] + np.maximum(end, start + 1)
+            )
 
         calls = placed(corpus.calls)
         unknown = calls["unknown"].to_numpy(bool)

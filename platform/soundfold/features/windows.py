@@ -15,7 +15,7 @@ MAX_WINDOWS = 50_000_000
 MAX_LABELS = 1_000_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Windows:
     """One row for each window, in order of recording and time."""
 
@@ -74,7 +74,9 @@ class Windows:
             first = np.minimum(first, spec.floor_start(floor, n_frames))
             stop = np.maximum(stop, spec.floor_start(floor + 1, n_frames))
         origin, n_samples = self.timeline.origin[recording], self.timeline.n_samples[recording]
-        return origin + np.maximum(first * spec.stft_hop, 0), origin + np.minimum(stop * spec.stft_hop, n_samples)
+        return origin + np.maximum(first * spec.stft_hop, 0), origin + np.minimum(
+            stop * spec.stft_hop, n_samples
+        )
 
     def reviewed_hours(self, rows: Indices) -> NDArray[np.float64]:
         """For each class, the hours of reviewed audio that these windows stand for.
@@ -89,7 +91,11 @@ class Windows:
         samples = np.where(last, file_end, self.span(following)[0]) - start
         # A piece of a call makes a window's label unknown, but someone did listen to it.
         reviewed = self.timeline.label(start, end, "present") != UNKNOWN
-        return np.array([samples[column].sum() for column in reviewed.T]) / self.features.frames.sample_rate / 3600
+        return (
+            np.array([samples[column].sum() for column in reviewed.T])
+            / self.features.frames.sample_rate
+            / 3600
+        )
 
 
 def index_windows(

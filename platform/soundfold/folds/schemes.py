@@ -44,6 +44,11 @@ class Fold:
         return np.flatnonzero(self.role == VAL)
 
     @property
+    def seen(self) -> Indices:
+        """The windows that have a say in the model: those that train or validate."""
+        return np.flatnonzero((self.role == TRAIN) | (self.role == VAL))
+
+    @property
     def test(self) -> Indices:
         return np.flatnonzero(self.role == TEST)
 
@@ -93,7 +98,9 @@ def random_folds(windows: Windows, recordings: pd.DataFrame, blocked: list[Fold]
         test, following = rows_of[fold.inner_fold], rows_of[(fold.inner_fold + 1) % n_parts]
         val = splitters.without_shared_audio(windows, following, test)
         train = splitters.without_shared_audio(windows, np.arange(len(windows)), np.concatenate([test, val]))
-        folds.append(Fold.of(fold.test_block, fold.inner_fold, len(windows), train, val, test[fold.role[test] == TEST]))
+        folds.append(
+            Fold.of(fold.test_block, fold.inner_fold, len(windows), train, val, test[fold.role[test] == TEST])
+        )
     return folds
 
 
@@ -168,5 +175,7 @@ def _named(block: pd.Series, wanted: list[str], key: str) -> list[str]:
     by_lower_case = {name.lower(): name for name in exact}
     for name in wanted:
         if name.lower() not in by_lower_case:
-            raise UserError(f"{key} names {name!r}, which is no block of the corpus. {suggestion(name, exact)}")
+            raise UserError(
+                f"{key} names {name!r}, which is no block of the corpus. {suggestion(name, exact)}"
+            )
     return list(dict.fromkeys(name if name in exact else by_lower_case[name.lower()] for name in wanted))

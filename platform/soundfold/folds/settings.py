@@ -2,9 +2,13 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from soundfold.settings import Settings
+
+Blocks = Annotated[
+    list[str], BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+]
 
 
 class FoldSettings(Settings):
@@ -12,7 +16,7 @@ class FoldSettings(Settings):
 
     scheme: Literal["nested", "fixed"] = "nested"
     """`nested` holds out each test block in turn. `fixed` trains once, with all test blocks held out."""
-    test: list[str] | None = None
+    test: Blocks | None = None
     """The test blocks. By default every block if nested, and the data's own test split if fixed."""
     outer: Annotated[int, Field(ge=2)] | None = None
     """Groups many blocks into this many outer folds. A site's blocks stay together."""
@@ -21,10 +25,13 @@ class FoldSettings(Settings):
     inner_by: Literal["auto", "recordings", "blocks", "windows"] = "auto"
     """What inner folds keep whole. `auto` is recordings, or blocks for a search with three or more of them.
     With `windows`, the paper's way, validation shares audio with training."""
-    val: list[str] | Annotated[float, Field(gt=0, lt=1)] | None = None
+    val: Blocks | Annotated[float, Field(gt=0, lt=1)] | None = None
     """If fixed: the validation blocks or fraction. By default the data's own validation split, or else 0.2."""
     random: bool = False
     """Also runs a split that ignores blocks, to show by how much it flatters."""
+    missing_class: Literal["error", "allow"] = "error"
+    """What a fold does if it has no call of a class to train or validate on. If allowed, the class is scored
+    all the same, at a threshold of 0.5."""
 
     @model_validator(mode="after")
     def _keys_suit_scheme(self) -> Self:

@@ -20,7 +20,9 @@ def by_windows(windows: Windows, pool: Indices, shares: list[float], rng: np.ran
     return _parts(pool, deal(windows.labels[pool] == PRESENT, shares, rng), len(shares))
 
 
-def by_blocks(windows: Windows, pool: Indices, block: Indices, n_folds: int, rng: np.random.Generator) -> Splits:
+def by_blocks(
+    windows: Windows, pool: Indices, block: Indices, n_folds: int, rng: np.random.Generator
+) -> Splits:
     """Whole blocks validate, so there are no more folds than blocks. `block` numbers each recording's."""
     unit, calls = _units(windows, pool, block)
     n_folds = min(n_folds, len(calls))
@@ -49,7 +51,9 @@ def by_recordings(
         yield without_shared_audio(windows, train, val), val
 
 
-def deal(calls: NDArray[np.int64] | NDArray[np.bool_], shares: list[float], rng: np.random.Generator) -> Indices:
+def deal(
+    calls: NDArray[np.int64] | NDArray[np.bool_], shares: list[float], rng: np.random.Generator
+) -> Indices:
     """The part of each unit, given its calls of each class (units, classes) and each part's share of units.
 
     Units are ordered by their rarest class and then by their number of calls, and dealt out like cards.

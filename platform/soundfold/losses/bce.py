@@ -11,7 +11,9 @@ from soundfold.models.output import Output
 
 def binary_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """The mean over windows and classes, to which an unknown label adds nothing."""
-    return functional.binary_cross_entropy_with_logits(logits, (labels == PRESENT).float(), (labels != UNKNOWN).float())
+    return functional.binary_cross_entropy_with_logits(
+        logits, (labels == PRESENT).float(), (labels != UNKNOWN).float()
+    )
 
 
 class Bce(Loss):

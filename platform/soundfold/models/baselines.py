@@ -49,7 +49,9 @@ class Timm(nn.Module):
         fixed_size = config is not None and config.fixed_input_size
         self.size = settings.size or (config.input_size[1:] if config is not None and fixed_size else None)
         options = {"img_size": settings.size} if fixed_size and settings.size else {}
-        self.backbone = timm.create_model(settings.name, pretrained=download, in_chans=1, num_classes=0, **options)
+        self.backbone = timm.create_model(
+            settings.name, pretrained=download, in_chans=1, num_classes=0, **options
+        )
         self.backbone.requires_grad_(not settings.freeze)
         self.frozen = settings.freeze
         self.classifier = Classifier(int(self.backbone.head_hidden_size), n_classes)  # type: ignore[arg-type]

@@ -52,7 +52,10 @@ def measure(architecture: Architecture) -> Size:
     model = architecture.build().eval()
     try:
         # Attention's fused kernels are invisible to the counter, and the fast path is taken without gradients.
-        with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        with (
+            torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH),
+            FlopCounterMode(display=False) as counter,
+        ):
             logits = model(torch.zeros(1, 1, *architecture.shape)).logits
     except (RuntimeError, AssertionError, AttributeError) as error:
         raise UserError(
@@ -63,6 +66,8 @@ def measure(architecture: Architecture) -> Size:
         raise UserError(f"The model gives logits of shape {tuple(logits.shape)}, not (windows, classes).")
     parameters = sum(parameter.numel() for parameter in model.parameters())
     statistics = sum(
-        buffer.numel() for name, buffer in model.named_buffers() if name.endswith(("running_mean", "running_var"))
+        buffer.numel()
+        for name, buffer in model.named_buffers()
+        if name.endswith(("running_mean", "running_var"))
     )
     return Size(parameters, parameters + statistics, counter.get_total_flops() / 1e9)

@@ -20,6 +20,8 @@ def fetch(settings: TimmSettings, folder: str) -> str:
                 f"Cannot fetch the pretrained weights of {settings.name}: {error} The machine that starts the "
                 "run needs the model hub, or a Hugging Face cache that holds them."
             ) from error
-        weights = {f"backbone.{name}": value.contiguous() for name, value in model.backbone.state_dict().items()}
+        weights = {
+            f"backbone.{name}": value.contiguous() for name, value in model.backbone.state_dict().items()
+        }
         storage.write(url, save(weights))
     return url

@@ -13,15 +13,14 @@ from soundfold.features.timeline import PRESENT, UNKNOWN, Labels
 from soundfold.losses.bce import binary_cross_entropy
 from soundfold.scoring.windows import class_curves, mean_average_precision
 from soundfold.training.augment import augment
-from soundfold.training.learner import Learner, Tensors
+from soundfold.training.files import Tensors
+from soundfold.training.learner import Learner
 from soundfold.training.schedule import Schedule
 from soundfold.training.settings import TrainSettings
 from soundfold.training.source import WindowSource
 
 Epoch = dict[str, float]
 """`epoch`, `lr`, `train_loss`, `val_loss`, `val_ap`, `val_accuracy` and `seconds`."""
-
-RECALIBRATION_WINDOWS = 256
 
 
 class Diverged(ArithmeticError):
@@ -67,11 +66,13 @@ def fit(
         train_loss = worker.sum(total).item() / (len(steps) * worker.world_size)
 
         if settings.recalibrate:
-            network.recalibrate(map(train.inputs, steps[: math.ceil(RECALIBRATION_WINDOWS / schedule.batch_size)]))
+            network.recalibrate(map(train.inputs, steps[: schedule.n_recalibrating // schedule.batch_size]))
         network.agree()
         logits = network.logits(val.inputs, len(val.labels))
         if not (math.isfinite(train_loss) and logits.isfinite().all()):
-            raise Diverged(f"The loss stopped being finite in epoch {epoch}. Lower train.lr, or check the loss.")
+            raise Diverged(
+                f"The loss stopped being finite in epoch {epoch}. Lower train.lr, or check the loss."
+            )
 
         record = {"epoch": epoch, "lr": schedule.learning_rate(epoch, 0), "train_loss": train_loss}
         record |= _validate(logits, val.labels) | {"seconds": time.perf_counter() - started}

@@ -49,6 +49,9 @@ class Worker:
     memory_share: float = 1.0
     """How much of a GPU's memory is this worker's."""
 
+    def hardware(self) -> Hardware:
+        return Hardware.of(self.device)
+
     @property
     def spare_bytes(self) -> int:
         """How much of the device's memory frames may take. On a CPU they are mapped, and take none."""

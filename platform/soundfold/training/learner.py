@@ -7,9 +7,8 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from soundfold.features.batch import Batch
+from soundfold.training.files import Tensors
 from soundfold.training.network import Network
-
-Tensors = dict[str, Tensor]
 
 
 class _Cost(nn.Module):
@@ -54,7 +53,10 @@ class Learner:
             for index, moments in self._optimizer.state_dict()["state"].items()
             for name, value in moments.items()
         }
-        scaler = {name: torch.tensor(value, dtype=torch.float64) for name, value in self._scaler.state_dict().items()}
+        scaler = {
+            name: torch.tensor(value, dtype=torch.float64)
+            for name, value in self._scaler.state_dict().items()
+        }
         return nest("cost", self._cost.state_dict()) | nest("optimizer", optimizer) | nest("scaler", scaler)
 
     def load(self, state: Tensors) -> None:
@@ -68,7 +70,9 @@ class Learner:
             moments[int(index)][name] = torch.empty_like(like).copy_(value) if name != "step" else value
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
         scaler = {name: value.item() for name, value in unnest("scaler", state).items()}
-        counts = {name: int(scaler[name]) for name in ("growth_interval", "_growth_tracker") if name in scaler}
+        counts = {
+            name: int(scaler[name]) for name in ("growth_interval", "_growth_tracker") if name in scaler
+        }
         self._scaler.load_state_dict(scaler | counts)
 
 
@@ -77,4 +81,8 @@ def nest(prefix: str, tensors: Tensors) -> Tensors:
 
 
 def unnest(prefix: str, tensors: Tensors) -> Tensors:
-    return {name.removeprefix(f"{prefix}."): value for name, value in tensors.items() if name.startswith(f"{prefix}.")}
+    return {
+        name.removeprefix(f"{prefix}."): value
+        for name, value in tensors.items()
+        if name.startswith(f"{prefix}.")
+    }

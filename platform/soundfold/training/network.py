@@ -48,7 +48,9 @@ class Network(nn.Module):
 
         The running statistics lag behind the weights, and were gathered with dropout on.
         """
-        norms = [module for module in self.train().modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
+        norms = [
+            module for module in self.train().modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)
+        ]
         momenta = {norm: norm.momentum for norm in norms if norm.training}
         self.eval()
         for norm in momenta:

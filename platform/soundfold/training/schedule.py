@@ -11,6 +11,7 @@ BATCH_SIZES = (64, 32, 16, 8)
 FEWEST_STEPS = 8
 WARM_UP = 0.1
 HALVING_EPOCHS = 5
+RECALIBRATION_WINDOWS = 256
 
 
 class Schedule:
@@ -26,6 +27,9 @@ class Schedule:
         # Batch norm needs two windows on each worker.
         self.batch_size = max(math.ceil(wanted / world_size), 2) * world_size
         self.n_steps = math.ceil(self.windows_per_epoch / self.batch_size)
+        recalibrating = min(math.ceil(RECALIBRATION_WINDOWS / self.batch_size), self.n_steps)
+        self.n_recalibrating = recalibrating * self.batch_size * settings.recalibrate
+        """How many of an epoch's windows batch norm's statistics are estimated afresh from."""
 
     def draw(self, rng: np.random.Generator) -> Indices:
         """One epoch's rows, of shape (steps, batch size). The last batch is filled up from the first."""

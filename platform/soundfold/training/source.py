@@ -51,13 +51,23 @@ class FrameSource:
         first_call = np.searchsorted(window, np.arange(len(steps) + 1) * size)
         # The whole epoch's targets cross to the device at once.
         targets = windows.timeline.label(start, end, windows.partial), calls, rows, self.recordings[rows]
-        labels, pieces, numbers, recordings = (to_device(torch.from_numpy(part), self._gather.device) for part in targets)
+        labels, pieces, numbers, recordings = (
+            to_device(torch.from_numpy(part), self._gather.device) for part in targets
+        )
         for step in range(len(steps)):
             here = slice(step * size, (step + 1) * size)
             inputs = self._gather(index_rows[here], shifts[here])
-            yield Batch(inputs, labels[here], pieces[first_call[step] : first_call[step + 1]], numbers[here], recordings[here])
+            yield Batch(
+                inputs,
+                labels[here],
+                pieces[first_call[step] : first_call[step + 1]],
+                numbers[here],
+                recordings[here],
+            )
 
-    def _calls(self, start: Indices, end: Indices, batch_size: int) -> tuple[Indices, np.typing.NDArray[np.float32]]:
+    def _calls(
+        self, start: Indices, end: Indices, batch_size: int
+    ) -> tuple[Indices, np.typing.NDArray[np.float32]]:
         """The rows of `Batch.calls` for all windows, and the window of each, in order of window."""
         features, marks = self._windows.features, self._windows.timeline.calls
         window, mark, _ = marks.overlaps(start, end)

@@ -1,0 +1,5 @@
+"""`python -m soundfold`."""
+
+from soundfold.cli import main
+
+main()

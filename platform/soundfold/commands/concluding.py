@@ -1,0 +1,41 @@
+"""What follows a sweep's last trial: timing each variant, and the tables that look across trials."""
+
+from soundfold import storage
+from soundfold.commands.preparing import Prepared
+from soundfold.commands.sweeping import Sweep
+from soundfold.engine.cluster import Cluster
+from soundfold.experiment.trials import FoldKey, Planned
+from soundfold.report.tables import paper_tables
+from soundfold.results import analysis
+from soundfold.results.folder import RunFolder
+from soundfold.training import files
+from soundfold.training.timing import time_inference
+
+
+def conclude(prepared: Prepared, sweep: Sweep, folder: RunFolder, cluster: Cluster) -> None:
+    study, book = prepared.study, sweep.book
+    planned = [one for one in sweep.places.values() if one]
+    tables = analysis.comparisons(study, folder.manifest, book, planned, book.table(sweep.places))
+    tables["efficiency"] = analysis.efficiency(study, prepared.recipes, _time(prepared, sweep, cluster))
+    tables["ensembles"] = analysis.ensembles(book, planned)
+    tables["search"] = analysis.searches(sweep.candidates)
+    if sweep.shuffled:
+        tables["random_split"] = analysis.random_split(book, planned, sweep.shuffled)
+    for name, table in tables.items():
+        if len(table):
+            folder.write_table(name, table)
+    for name, text in paper_tables(folder.summary, tables["efficiency"]).items():
+        storage.write(folder.path("tables", name), text)
+
+
+def _time(prepared: Prepared, sweep: Sweep, cluster: Cluster) -> dict[str, Planned]:
+    """Times one trial of each variant, one after another, so that each has the device to itself."""
+    timed = {}
+    for variant in prepared.study.variants:
+        fold = prepared.study.timing_fold(variant)
+        planned = sweep.places[FoldKey(variant.name, fold.test_block, fold.inner_fold, 0)]
+        if planned in sweep.book.rows and planned and planned.trial.test_digest:
+            if planned.trial.files.record(files.timing(planned.trial.test_digest)) is None:
+                cluster.on_worker(time_inference, planned.trial, planned.stored, fold)
+            timed[variant.name] = planned
+    return timed

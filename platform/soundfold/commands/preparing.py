@@ -1,0 +1,156 @@
+"""From settings to windows that can be trained on: the steps that `run`, `train` and `windows` share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from soundfold.commands import display
+from soundfold.corpus.reading import require_clean
+from soundfold.corpus.records import Corpus
+from soundfold.engine.cluster import Cluster
+from soundfold.errors import UserError
+from soundfold.experiment.merging import overridden
+from soundfold.experiment.recipes import Recipes
+from soundfold.experiment.settings import Experiment
+from soundfold.experiment.study import Study, View, open_corpus, with_derived_features
+from soundfold.features.frames import mel_filters
+from soundfold.features.gathering import StoredWindows
+from soundfold.features.settings import Features
+from soundfold.features.store import Entry, FrameStore, sources
+from soundfold.hashing import digest
+from soundfold.results.folder import RunFolder
+from soundfold.results.manifest import WHERE_IT_RUNS
+from soundfold.training.hardware import Hardware, Worker
+
+MOST_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Prepared:
+    study: Study
+    recipes: Recipes
+    stored: dict[View, StoredWindows]
+    notes: list[str]
+
+
+def lay_out(experiment: Experiment, folder: RunFolder, store: str | None) -> Study:
+    """Reads and checks the corpus, and keeps to the features that this folder was started with."""
+    corpus = open_corpus(experiment, store)
+    require_clean(corpus)
+    kept = folder.decided(_key(experiment)).get("features", {})
+    derived = with_derived_features(overridden(experiment, {"features": kept}, folder.url), corpus)
+    return Study.of(derived, corpus)
+
+
+def prepare(experiment: Experiment, folder: RunFolder, cluster: Cluster) -> Prepared:
+    """Every check comes before the first costly step, which is reading the audio."""
+    store = folder.store(experiment)
+    study = lay_out(experiment, folder, store)
+    recipes, corpus = Recipes(study.corpus.classes, store), study.corpus
+    gflop = planned_gflop(study, recipes)
+    for features in dict.fromkeys(view.windows.features for view in study.views.values()):
+        display.say(describe_features(features))
+    notes = describe_problems(corpus)
+    for note in notes:
+        display.say(f"Note: {note}")
+
+    decided = folder.decided(_key(experiment)).get("train") or decide(
+        cluster.on_worker(Worker.hardware), gflop
+    )
+    derived = study.experiment.features.model_dump(include={"sample_rate", "window_s"})
+    folder.remember(_key(experiment), {"features": derived, "train": decided})
+
+    specs = dict.fromkeys(view.windows.features.frames for view in study.views.values())
+    entries = {spec: stored_frames(corpus, FrameStore(store, spec), cluster) for spec in specs}
+    errors = unusable(corpus, next(iter(entries.values())), experiment)
+    if any(errors):
+        notes += [f"Skipped: {error}" for error in errors if error]
+        display.say(_listed("These recordings are skipped:", [error for error in errors if error]))
+        study = Study.of(study.experiment, corpus, skip=np.array(errors, dtype=bool))
+    stored = {
+        view: StoredWindows.of(
+            view.windows, FrameStore(store, spec := view.windows.features.frames), entries[spec]
+        )
+        for view in study.views.values()
+    }
+    return Prepared(study.with_train(**decided), recipes, stored, notes)
+
+
+def planned_gflop(study: Study, recipes: Recipes) -> float:
+    """The forward work of an average variant. Measuring it also shows that each model can be built."""
+    total = 0.0
+    for variant in study.variants:
+        view = study.views[variant.name]
+        passes = len(view.folds[0].train) * variant.settings.train.epochs * study.most_trials_of(variant)
+        total += passes * recipes.size(variant.settings, view.windows.features).gflops
+    return total / len(study.variants)
+
+
+def decide(hardware: Hardware, gflop: float) -> dict[str, object]:
+    return {"precision": hardware.precision, "compile": hardware.repays_compiling(gflop)}
+
+
+def stored_frames(corpus: Corpus, store: FrameStore, cluster: Cluster) -> list[Entry]:
+    """Each recording's place in the store, after computing those that it lacks."""
+    wanted, found = sources(corpus.recordings, store.spec), store.entries()
+    if missing := [source for source in wanted if source.key not in found]:
+        from soundfold.engine.frames import fill_store  # Ray Data takes seconds to import.
+
+        if store.spec.n_mels:
+            mel_filters(store.spec)
+        with display.bar("Frames", len(missing)) as bar:
+            done = 0
+            for count in fill_store(cluster, store, missing):
+                done += count
+                bar.show(done, f"{done:,} of {len(missing):,} recordings")
+        found = store.entries()
+        if any(source.key not in found for source in missing):
+            raise UserError(
+                f"The nodes do not share {store.root}. Give --out or `store` a shared disk or a URL."
+            )
+    return [found[source.key] for source in wanted]
+
+
+def unusable(corpus: Corpus, entries: list[Entry], experiment: Experiment) -> list[str]:
+    """Why each recording is skipped, or empty text. These faults show only once all the audio is decoded."""
+    errors = [entry.error for entry in entries]
+    if any(errors) and not experiment.data.skip_unreadable:
+        title = "Mend or remove these files, or set data.skip_unreadable=true:"
+        raise UserError(_listed(title, [error for error in errors if error]))
+    audio = pd.Series([entry.audio if not entry.silent else "" for entry in entries])
+    copies = corpus.recordings[(audio != "") & audio.duplicated(keep=False)].groupby(audio)
+    if twins := [" = ".join(same["file"]) for _, same in copies if same["group"].nunique() > 1]:
+        raise UserError(
+            _listed("The same audio is filed twice, so a split could share it. Keep one of:", twins)
+        )
+    return errors
+
+
+def describe_features(features: Features) -> str:
+    settings, (bins, frames) = features.as_settings(), features.shape
+    return (
+        f"Features: {settings.window_s:g} s windows every {settings.hop_s:g} s at {settings.sample_rate} Hz, "
+        f"{bins} {settings.scale} bins ({settings.low_hz:g}-{settings.high_hz:g} Hz) by {frames} frames, "
+        f"normalised by {settings.normalize}."
+    )
+
+
+def describe_problems(corpus: Corpus) -> list[str]:
+    """The first problem of each kind, and how many more there are."""
+    kinds: dict[str, list[str]] = {}
+    for problem in corpus.problems:
+        kinds.setdefault(problem.kind, []).append(": ".join(filter(None, [problem.file, problem.message])))
+    more = " ({} more like this; `soundfold inspect` lists them.)"
+    return [first + (more.format(len(rest)) if rest else "") for first, *rest in kinds.values()]
+
+
+def _listed(title: str, lines: list[str]) -> str:
+    rest = [f"... and {len(lines) - MOST_LISTED:,} more"] if len(lines) > MOST_LISTED else []
+    return "\n  ".join([title, *lines[:MOST_LISTED], *rest])
+
+
+def _key(experiment: Experiment) -> str:
+    """Stays the same when a variant is added, the corpus grows or moves, or the run goes to another cluster."""
+    left_out = {"sweep": True, "data": {"root"}} | dict.fromkeys(WHERE_IT_RUNS, True)
+    return digest(experiment.model_dump(mode="json", exclude=left_out, exclude_defaults=True))  # type: ignore[arg-type]

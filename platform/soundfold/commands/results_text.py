@@ -1,0 +1,105 @@
+"""A run's results for the terminal."""
+
+import math
+
+import pandas as pd
+
+from soundfold.commands.display import console, table_text
+from soundfold.results.folder import RunFolder
+
+COLUMNS = {
+    ("window", "ap"): "window AP",
+    ("window", "chance_ap"): "chance",
+    ("window", "f1"): "window F1",
+    ("call", "recall"): "call recall",
+    ("window", "fp_per_hour_r90"): "FP/h at R90",
+}
+MOST_BLOCK_ROWS = 40
+
+
+def show_results(folder: RunFolder, tracking_command: str) -> None:
+    parts = [
+        _scores(folder.summary),
+        _verdicts(folder.table("comparison")),
+        _flattery(folder.table("random_split")),
+    ]
+    parts += [_choice(folder.table("choice")) if len(folder.manifest.variants) > 1 else ""]
+    parts += [f"Results: {folder.url}\nMLflow:  {tracking_command}"]
+    console().print("\n" + "\n\n".join(filter(None, parts)))
+
+
+def _scores(summary: pd.DataFrame) -> str:
+    means = summary.groupby(["variant", "scope", "level", "metric"], sort=False)[["mean", "std"]].mean()
+    figures = dict(zip(means.index, means.to_numpy(), strict=True))
+    variants, scopes = (
+        summary["variant"].unique(),
+        [scope for scope in summary["scope"].unique() if scope != "micro"],
+    )
+    scopes = scopes if len(variants) * len(scopes) <= MOST_BLOCK_ROWS else ["macro"]
+    rows = [
+        [
+            variant,
+            scope,
+            *(_cell(key[1], *figures.get((variant, scope, *key), (math.nan,) * 2)) for key in COLUMNS),
+        ]
+        for variant in variants
+        for scope in scopes
+    ]
+    over = ", averaged over classes" if summary["class"].nunique() > 1 else ""
+    title = f"Scores on held-out blocks: mean ± deviation over inner folds{over}"
+    return f"{title}\n{table_text(['variant', 'block', *COLUMNS.values()], rows, n_names=2)}"
+
+
+def _cell(metric: str, mean: float, std: float) -> str:
+    if math.isnan(mean):
+        return "-"
+    digits = 1 if metric.startswith("fp_") else 3
+    return f"{mean:.{digits}f}" + ("" if metric == "chance_ap" else f" ± {std:.{digits}f}")
+
+
+def _verdicts(comparison: pd.DataFrame) -> str:
+    if comparison.empty:
+        return ""
+
+    def verdict(answer: pd.Series) -> str:
+        interval = "" if math.isnan(answer["low"]) else f" ({answer['low']:+.3f} to {answer['high']:+.3f})"
+        return f"{answer['verdict']}{interval}"
+
+    rows = []
+    for variant, answers in comparison.groupby("variant", sort=False):
+        first = answers.iloc[0]
+        difference = "-" if math.isnan(first["difference"]) else f"{first['difference']:+.3f}"
+        mark = "" if first["like_for_like"] else " *"
+        rows.append([variant + mark, difference, *(verdict(answer) for _, answer in answers.iterrows())])
+    header = ["variant", "difference", *comparison["question"].unique()]
+    footnote = (
+        "" if comparison["like_for_like"].all() else "\n* Its windows differ, and so does its chance AP."
+    )
+    title = f"Window AP against {comparison['reference'].iloc[0]}, with 95% intervals"
+    return f"{title}\n{table_text(header, rows)}{footnote}"
+
+
+def _flattery(split: pd.DataFrame) -> str:
+    if split.empty:
+        return ""
+    macro = (
+        split[split["scope"] == "macro"].groupby("variant", sort=False)[["blocked_ap", "random_ap"]].mean()
+    )
+    rows = [
+        [name, f"{ours:.3f}", f"{theirs:.3f}", f"{theirs - ours:+.3f}"]
+        for name, ours, theirs in macro.itertuples()
+    ]
+    return f"Window AP on the same windows\n{table_text(['variant', 'blocked', 'random split', 'flattery'], rows)}"
+
+
+def _choice(choice: pd.DataFrame) -> str:
+    macro = choice.iloc[-1]
+    if pd.isna(macro["variant"]):
+        return ""
+    earned = (
+        ""
+        if math.isnan(macro["ap"])
+        else f" Choosing this way earned AP {macro['ap']:.3f} on held-out blocks."
+    )
+    caution = "" if macro["like_for_like"] else " Beware: the windows differ, and longer ones raise AP."
+    return f"Best on validation: {macro['variant']}.{earned}{caution}"

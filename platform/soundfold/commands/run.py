@@ -1,0 +1,54 @@
+"""`soundfold run`: nested cross-validation of every variant."""
+
+import os
+
+from soundfold.commands import display
+from soundfold.commands.concluding import conclude
+from soundfold.commands.preparing import prepare
+from soundfold.commands.results_text import show_results
+from soundfold.commands.sweeping import Sweep
+from soundfold.engine.cluster import Cluster
+from soundfold.errors import TrialsFailed
+from soundfold.experiment.loading import Source, load
+from soundfold.experiment.variants import expand
+from soundfold.results.folder import RunFolder
+from soundfold.results.manifest import describe
+from soundfold.results.scorebook import ERROR
+from soundfold.tracking.tracker import Tracker
+
+
+def run(experiment: Source = None, *overrides: str, out: str | os.PathLike[str] | None = None) -> RunFolder:
+    """Trains and scores what the run folder lacks, and gives the folder, whose tables are the results.
+
+    Raises `UserError` for bad settings or data, before any training, and `TrialsFailed` after all the other
+    trials and the tables are done.
+    """
+    settings = load(experiment, overrides)
+    expand(settings)  # A mistake in the sweep should leave no folder behind.
+    folder = RunFolder.choose(settings, experiment, out)
+    with folder.claimed(), Cluster(settings.cluster) as cluster:
+        display.say(f"Run folder: {folder.url}")
+        prepared = prepare(settings, folder, cluster)
+        manifest = describe(prepared.study, prepared.recipes, prepared.stored, prepared.notes)
+        folder.begin(prepared.study.resolved(), manifest)
+        tracker = Tracker(folder, settings.tracking)
+        try:
+            sweep = Sweep(prepared, folder, cluster, tracker)
+            sweep.run()
+            conclude(prepared, sweep, folder, cluster)
+            tracker.conclude()
+        except BaseException:
+            tracker.close(interrupted=True)
+            raise
+        if error := tracker.close():
+            display.say(f"MLflow is not up to date: {error}\nThe results are safe. Run again to send them.")
+    show_results(folder, tracker.command)
+    if sweep.failures:
+        planned, reason = sweep.failures[0]
+        raise TrialsFailed(
+            f"{len(sweep.failures)} of the trials failed. Running again retries them. The first ended with:\n"
+            f"  {reason.strip().splitlines()[-1]}\n  (in full in {planned.trial.files.path(ERROR)})"
+        )
+    if None in sweep.places.values():
+        raise TrialsFailed("Every candidate of a search diverged; see search.csv. Narrow sweep.search.")
+    return folder

@@ -1,0 +1,118 @@
+"""An experiment: every part's settings, and those of the sweep and of where it runs."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from soundfold.corpus.settings import DataSettings
+from soundfold.corpus.synthetic import SyntheticSettings
+from soundfold.features.settings import FeatureSettings, LabelSettings
+from soundfold.folds.settings import FoldSettings
+from soundfold.losses.settings import AnyLoss, BceSettings
+from soundfold.models.settings import AnyModel, ArpanSettings
+from soundfold.scoring.settings import ScoringSettings
+from soundfold.settings import Settings
+from soundfold.training.settings import TrainSettings
+
+
+class Range(Settings):
+    """The values that a search may give one setting. Exactly one of these keys is set."""
+
+    log: tuple[float, float] | None = None
+    linear: tuple[float, float] | None = None
+    integer: tuple[int, int] | None = None
+    choice: Annotated[list[Any], Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _one_rising_range(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give exactly one of `log`, `linear`, `integer` and `choice`")
+        if self.choice is None and not self.extremes[0] < self.extremes[1]:
+            raise ValueError("a range is [low, high], with low below high")
+        if self.log and self.log[0] <= 0:
+            raise ValueError("a `log` range starts above zero")
+        return self
+
+    @property
+    def extremes(self) -> list[Any]:
+        """The values to validate before a search begins."""
+        return list(self.log or self.linear or self.integer or self.choice or ())
+
+
+def _list_is_choice(value: Any) -> Any:
+    return {"choice": value} if isinstance(value, list) else value
+
+
+class SweepSettings(Settings):
+    variants: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Named sets of overrides."""
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    """The values of each setting. Every combination is crossed with every named variant."""
+    search: dict[str, Annotated[Range, BeforeValidator(_list_is_choice)]] = Field(default_factory=dict)
+    """Model, loss and training settings that Optuna chooses within each outer fold."""
+    candidates: Annotated[int, Field(ge=1, le=1000)] = 12
+    """How many sets of values a search tries for each variant and test block."""
+    wave: PositiveInt = 4
+    """How many candidates are asked for at once. Later waves learn from earlier ones."""
+    repeats: Annotated[int, Field(ge=1, le=1000)] = 1
+    """How often each fold is trained, with another seed each time."""
+    reference: str | None = None
+    """The variant that the others are compared with; the first by default."""
+
+
+class ClusterSettings(Settings):
+    launcher: Literal["auto", "train", "actor"] = "auto"
+    """`train` runs each trial in a Ray Train `TorchTrainer`, and `actor` in Tune's own reused actor.
+    `auto` is `train` where a trial has a GPU or several workers."""
+    gpus_per_trial: NonNegativeFloat | None = None
+    """A fraction shares a GPU between trials. By default one for each worker, if the cluster has GPUs."""
+    workers_per_trial: PositiveInt | None = None
+    """Processes that train one trial together. By default one, or one for each of its GPUs."""
+    cpus_per_worker: PositiveInt = 1
+    """Also the threads that a worker computes with."""
+    retries: NonNegativeInt = 5
+    """How often a trial resumes after losing its process, its node or its storage."""
+
+    @property
+    def workers(self) -> int:
+        return self.workers_per_trial or max(math.ceil(self.gpus_per_trial or 0), 1)
+
+    @model_validator(mode="after")
+    def _workers_can_be_launched(self) -> Self:
+        if self.workers > 1 and self.launcher == "actor":
+            raise ValueError("several workers for a trial need `launcher: train`")
+        if self.workers > 1 and self.gpus_per_trial and self.gpus_per_trial != self.workers:
+            raise ValueError("workers that train together need one whole GPU each, or none")
+        if self.workers == 1 and (self.gpus_per_trial or 0) > 1:
+            raise ValueError("one worker uses one GPU; leave `workers_per_trial` out")
+        return self
+
+
+class TrackingSettings(Settings):
+    uri: str | None = None
+    """An MLflow server or database. By default `mlflow.db` in the run folder."""
+    experiment: str = "soundfold"
+    """The MLflow experiment that runs are filed under."""
+
+
+class Experiment(Settings):
+    name: str = "experiment"
+    """What the run is called in MLflow. By default the name of the preset, file or corpus folder."""
+    data: DataSettings = DataSettings()
+    synthetic: SyntheticSettings | None = None
+    """Generates a corpus, if `data.root` names none."""
+    labels: LabelSettings = LabelSettings()
+    task: Literal["presence"] = "presence"
+    features: FeatureSettings = FeatureSettings()
+    folds: FoldSettings = FoldSettings()
+    model: AnyModel = ArpanSettings()
+    loss: AnyLoss = BceSettings()
+    train: TrainSettings = TrainSettings()
+    scoring: ScoringSettings = ScoringSettings()
+    sweep: SweepSettings = SweepSettings()
+    store: str | None = None
+    """The folder or URL for frames, which several runs may share. By default `frames` in the run folder."""
+    cluster: ClusterSettings = ClusterSettings()
+    tracking: TrackingSettings = TrackingSettings()
+    seed: NonNegativeInt = 0

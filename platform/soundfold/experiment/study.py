@@ -1,0 +1,135 @@
+"""An experiment laid over its corpus: each variant's windows and folds, checked. No audio is read."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from soundfold import storage
+from soundfold.corpus.reading import read_corpus
+from soundfold.corpus.records import Corpus
+from soundfold.corpus.synthetic import generate
+from soundfold.errors import UserError, suggestion
+from soundfold.experiment.settings import Experiment
+from soundfold.experiment.variants import Variant, expand
+from soundfold.features.deriving import derive
+from soundfold.features.settings import Features, LabelSettings
+from soundfold.features.windows import Windows, index_windows
+from soundfold.folds.checking import check_folds
+from soundfold.folds.schemes import Fold, blocked_folds, random_folds
+from soundfold.hashing import digest
+
+MAX_TRIALS = 100_000
+
+
+def open_corpus(experiment: Experiment, store: str | None = None) -> Corpus:
+    """Reads the corpus, after generating it if it is synthetic. `store` keeps it, and the files' headers."""
+    data, store = experiment.data, store or experiment.store
+    if data.root is None and experiment.synthetic is not None:
+        name = f"synthetic-{digest(experiment.synthetic.model_dump())}"
+        root = storage.join(store or str(storage.cache_folder()), name)
+        if not storage.exists(storage.join(root, "annotations.csv")):
+            generate(experiment.synthetic, root)
+        data = data.model_copy(update={"root": root})
+    return read_corpus(data, header_cache=store)
+
+
+def with_derived_features(experiment: Experiment, corpus: Corpus) -> Experiment:
+    """Fixes the two feature settings that depend on the corpus. The others follow from them alone."""
+    asked, derived = experiment.features, derive(experiment.features, corpus).as_settings()
+    update = {"sample_rate": derived.sample_rate, "window_s": asked.window_s or derived.window_s}
+    return experiment.model_copy(update={"features": asked.model_copy(update=update)})
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The corpus as the variants with the same features and labels see it."""
+
+    windows: Windows
+    folds: list[Fold]
+    random_folds: list[Fold]
+    """Folds that ignore blocks, if they were asked for."""
+
+
+@dataclass(frozen=True)
+class Study:
+    experiment: Experiment
+    corpus: Corpus
+    variants: list[Variant]
+    views: dict[str, View]
+    """By the variant's name."""
+
+    @classmethod
+    def of(cls, experiment: Experiment, corpus: Corpus, skip: NDArray[np.bool_] | None = None) -> "Study":
+        """Recordings marked in `skip` get no windows."""
+        variants = expand(experiment)
+        shared: dict[tuple[Features, LabelSettings], View] = {}
+        views = {}
+        for variant in variants:
+            key = derive(variant.settings.features, corpus), variant.settings.labels
+            if key not in shared:
+                shared[key] = _view(experiment, corpus, index_windows(corpus, *key, skip))
+            views[variant.name] = shared[key]
+        study = cls(experiment, corpus, variants, views)
+        if study.most_trials > MAX_TRIALS:
+            raise UserError(f"The sweep has {study.most_trials:,} trials, and the limit is {MAX_TRIALS:,}.")
+        for variant in variants:
+            study.timing_fold(variant)
+        return study
+
+    @cached_property
+    def most_trials(self) -> int:
+        return sum(map(self.most_trials_of, self.variants))
+
+    def most_trials_of(self, variant: Variant) -> int:
+        """If a search prunes none of its candidates. Its winner's trials are among theirs."""
+        view, sweep = self.views[variant.name], self.experiment.sweep
+        losers = sweep.candidates - 1 if variant.search else 0
+        return len(view.folds) * (sweep.repeats + losers) + len(view.random_folds)
+
+    @property
+    def sites(self) -> dict[str, str]:
+        """The site of each test block. A test block that joins several sites stands as one of its own."""
+        view, site = self.views[self.variants[0].name], self.corpus.recordings["site"].to_numpy()
+        held = {
+            fold.test_block: set(site[np.unique(view.windows.recording[fold.test])]) for fold in view.folds
+        }
+        return {block: sites.pop() if len(sites) == 1 else block for block, sites in held.items()}
+
+    def timing_fold(self, variant: Variant) -> Fold:
+        """The fold whose model and test block inference is timed with."""
+        folds, named = self.views[variant.name].folds, variant.settings.scoring.timing_block
+        blocks = set(self.corpus.recordings["block"]) | {fold.test_block for fold in folds}
+        tested = next((fold for fold in folds if fold.test_block == named), None)
+        if named is not None and named not in blocks:
+            raise UserError(f"scoring.timing_block {named!r} is no block. {suggestion(named, blocks)}")
+        return tested or folds[0]
+
+    def resolved(self) -> Experiment:
+        """The experiment with its features spelled out, unless that would change what a variant overrides."""
+        if any(variant.settings.features != self.experiment.features for variant in self.variants):
+            return self.experiment
+        features = self.views[self.variants[0].name].windows.features
+        return self.experiment.model_copy(update={"features": features.as_settings()})
+
+    def with_train(self, **decided: object) -> "Study":
+        """The same study, in which training settings that were `auto` are decided."""
+
+        def fixed(settings: Experiment) -> Experiment:
+            update = {key: value for key, value in decided.items() if getattr(settings.train, key) == "auto"}
+            return settings.model_copy(update={"train": settings.train.model_copy(update=update)})
+
+        variants = [replace(variant, settings=fixed(variant.settings)) for variant in self.variants]
+        return replace(self, experiment=fixed(self.experiment), variants=variants)
+
+
+def _view(experiment: Experiment, corpus: Corpus, windows: Windows) -> View:
+    settings, recordings = experiment.folds, corpus.recordings
+    folds = blocked_folds(
+        windows, recordings, settings, experiment.seed, search=bool(experiment.sweep.search)
+    )
+    shuffled = random_folds(windows, recordings, folds, experiment.seed) if settings.random else []
+    shuffled = [fold for fold in shuffled if len(fold.test)]
+    check_folds(windows, folds + shuffled, corpus.classes, settings)
+    return View(windows, folds, shuffled)

@@ -1,0 +1,96 @@
+"""What a run is of. With the tables, this lets the run be shown and tracked without its corpus."""
+
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from soundfold.experiment.recipes import Recipes
+from soundfold.experiment.settings import Experiment
+from soundfold.experiment.study import Study, View
+from soundfold.features.gathering import StoredWindows
+from soundfold.features.identity import annotation_digest, audio_digest
+from soundfold.hashing import digest
+
+WHERE_IT_RUNS = {"name", "store", "cluster", "tracking"}
+"""Settings that change no result."""
+
+
+class VariantRecord(BaseModel):
+    name: str
+    key: str
+    """Changes with anything that changes its results, a user's source included."""
+    settings: dict[str, Any]
+    """Whole and resolved, but for what a search chooses."""
+    axes: dict[str, Any]
+
+
+class Manifest(BaseModel):
+    name: str
+    key: str
+    """Changes with anything that changes the tables."""
+    base_key: str
+    """The same, but for the sweep: a run keeps this key when a variant is added."""
+    code_version: str
+    data_fingerprint: str
+    classes: tuple[str, ...]
+    sites: dict[str, str]
+    """The site of each test block."""
+    reference: str
+    variants: list[VariantRecord]
+    notes: list[str]
+    """What is amiss in the corpus, though not enough to stop the run."""
+
+
+def describe(study: Study, recipes: Recipes, stored: dict[View, StoredWindows], notes: list[str]) -> Manifest:
+    experiment, sweep = study.resolved(), study.experiment.sweep
+    first = next(iter(stored.values()))
+    rows = np.arange(len(first.windows))
+    blocks = study.corpus.recordings[["block", "group", "split"]].to_numpy().tolist()
+    fingerprint = digest(audio_digest(first, rows), annotation_digest(first, rows), blocks)
+    variants = []
+    for variant in study.variants:
+        features = study.views[variant.name].windows.features
+        settings = variant.settings.model_copy(update={"features": features.as_settings()})
+        searched = (
+            sweep.model_dump(mode="json", include={"search", "candidates", "wave"}) if variant.search else {}
+        )
+        key = digest(
+            recipes.digest(settings, features), settings.scoring.model_dump(), searched, sweep.repeats
+        )
+        whole = settings.model_dump(mode="json", exclude={"sweep", *WHERE_IT_RUNS})
+        variants.append(VariantRecord(name=variant.name, key=key, settings=whole, axes=variant.axes))
+    base_key = digest(_base(experiment), fingerprint)
+    reference = sweep.reference or variants[0].name
+    return Manifest(
+        name=experiment.name,
+        key=digest(base_key, reference, [(variant.name, variant.key) for variant in variants]),
+        base_key=base_key,
+        code_version=code_version(),
+        data_fingerprint=fingerprint,
+        classes=study.corpus.classes,
+        sites=study.sites,
+        reference=reference,
+        variants=variants,
+        notes=notes,
+    )
+
+
+def _base(experiment: Experiment) -> dict[str, Any]:
+    # Features are left to the variants' keys, as the same ones can be written in several ways.
+    left_out = dict.fromkeys({"sweep", "features", "data", *WHERE_IT_RUNS}, True)
+    return experiment.model_dump(mode="json", exclude=left_out) | {"workers": experiment.cluster.workers}
+
+
+@cache
+def code_version() -> str:
+    """The release, and a digest of the source that tells an edited copy from it."""
+    try:
+        release = metadata.version("soundfold")
+    except metadata.PackageNotFoundError:
+        release = "source"
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return f"{release}+{digest(*(path.read_bytes() for path in sources))[:8]}"
