@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import secrets
 import site
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -139,12 +140,20 @@ def _start_private(options: dict[str, Any]) -> None:
     # So its own processes get a home of ours, which shares the user's token, and workers get the real one.
     home, real_home = storage.cache_folder() / "ray-home", Path.home()
     storage.write(str(home / "ray_bootstrap_config.yaml"), "{}")
-    (real_home / ".ray").mkdir(parents=True, exist_ok=True)
-    if not (home / ".ray").is_symlink():
-        (home / ".ray").symlink_to(real_home / ".ray")
+    token = real_home / ".ray" / "auth_token"
+    if not (token.exists() or {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys()):
+        token.parent.mkdir(parents=True, exist_ok=True)  # As Ray would do, but for the line that it prints.
+        token.touch(mode=0o600)
+        token.write_text(secrets.token_hex(32))
+    values = PRIVATE | {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")])),
+    }
+    if token.exists() and "RAY_AUTH_TOKEN_PATH" not in os.environ:
+        values["RAY_AUTH_TOKEN_PATH"] = str(token)
     ray_constants.ENABLE_RAY_CLUSTER = False
-    path = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
-    with environment(PRIVATE | {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase(), "PYTHONPATH": path}):
+    with environment(values):
         ray.init(
             "local", include_dashboard=False, runtime_env={"env_vars": {"HOME": str(real_home)}}, **options
         )

@@ -21,6 +21,7 @@ POLL_S = 0.25
 ON_THE_HEAD = {"node:__internal_head__": 0.001}
 """All that a trial asks for when it only drives a trainer. On another node it could block its own workers."""
 QUIET_TUNE = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # The new output prints a banner however quiet it is asked to be.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",

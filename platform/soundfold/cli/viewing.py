@@ -1,0 +1,5 @@
+"""The commands that show a run."""
+
+import typer
+
+app = typer.Typer()

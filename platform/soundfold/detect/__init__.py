@@ -1,0 +1,1 @@
+"""A trained detector: its bundle, and what it finds in audio."""
