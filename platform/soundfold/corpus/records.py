@@ -17,6 +17,12 @@ class Problem:
     file: str | None = None
     row: int | None = None
     fatal: bool = True
+    count: int = 1
+    """More than one where this stands for many that are not listed."""
+
+    def __str__(self) -> str:
+        place = ", ".join(filter(None, [self.file, self.row and f"row {self.row}"]))
+        return f"{place}: {self.message}" if place else self.message
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ class Corpus:
     - `split`: `train`, `val` or `test` where the data say so, otherwise empty text.
     - `sample_rate`, `n_samples`, `channel` (from 0).
     - `stamp`: a digest that changes when the file does, and costs no reading of audio.
-    - `start_utc`: NaT where it is not known.
+    - `start_utc`: a time in the zone UTC; NaT where it is not known.
     """
 
     calls: pd.DataFrame
