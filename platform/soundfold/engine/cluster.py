@@ -17,7 +17,7 @@ from ray._private import ray_constants
 
 from soundfold import storage
 from soundfold.errors import UserError
-from soundfold.experiment.settings import ClusterSettings
+from soundfold.experiment.cluster_settings import ClusterSettings
 
 Result = TypeVar("Result")
 

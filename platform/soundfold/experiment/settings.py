@@ -1,12 +1,12 @@
 """An experiment: every part's settings, and those of the sweep and of where it runs."""
 
-import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from soundfold.corpus.settings import DataSettings
 from soundfold.corpus.synthetic import SyntheticSettings
+from soundfold.experiment.cluster_settings import ClusterSettings
 from soundfold.features.settings import FeatureSettings, LabelSettings
 from soundfold.folds.settings import FoldSettings
 from soundfold.losses.settings import AnyLoss, BceSettings
@@ -59,34 +59,6 @@ class SweepSettings(Settings):
     """How often each fold is trained, with another seed each time."""
     reference: str | None = None
     """The variant that the others are compared with; the first by default."""
-
-
-class ClusterSettings(Settings):
-    launcher: Literal["auto", "train", "actor"] = "auto"
-    """`train` runs each trial in a Ray Train `TorchTrainer`, and `actor` in Tune's own reused actor.
-    `auto` is `train` where a trial has a GPU or several workers."""
-    gpus_per_trial: NonNegativeFloat | None = None
-    """A fraction shares a GPU between trials. By default one for each worker, if the cluster has GPUs."""
-    workers_per_trial: PositiveInt | None = None
-    """Processes that train one trial together. By default one, or one for each of its GPUs."""
-    cpus_per_worker: PositiveInt = 1
-    """Also the threads that a worker computes with."""
-    retries: NonNegativeInt = 5
-    """How often a trial resumes after losing its process, its node or its storage."""
-
-    @property
-    def workers(self) -> int:
-        return self.workers_per_trial or max(math.ceil(self.gpus_per_trial or 0), 1)
-
-    @model_validator(mode="after")
-    def _workers_can_be_launched(self) -> Self:
-        if self.workers > 1 and self.launcher == "actor":
-            raise ValueError("several workers for a trial need `launcher: train`")
-        if self.workers > 1 and self.gpus_per_trial and self.gpus_per_trial != self.workers:
-            raise ValueError("workers that train together need one whole GPU each, or none")
-        if self.workers == 1 and (self.gpus_per_trial or 0) > 1:
-            raise ValueError("one worker uses one GPU; leave `workers_per_trial` out")
-        return self
 
 
 class TrackingSettings(Settings):
