@@ -1,12 +1,13 @@
 """What a run is of. With the tables, this lets the run be shown and tracked without its corpus."""
 
+from collections import Counter
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from soundfold.experiment.recipes import Recipes
 from soundfold.experiment.settings import Experiment
@@ -14,6 +15,7 @@ from soundfold.experiment.study import Study, View
 from soundfold.features.gathering import StoredWindows
 from soundfold.features.identity import annotation_digest, audio_digest
 from soundfold.hashing import digest
+from soundfold.results.inventory import Inventory, reviewed_hours, take_inventory
 
 WHERE_IT_RUNS = {"name", "store", "cluster", "tracking"}
 """Settings that change no result."""
@@ -26,6 +28,12 @@ class VariantRecord(BaseModel):
     settings: dict[str, Any]
     """Whole and resolved, but for what a search chooses."""
     axes: dict[str, Any]
+    searched: list[str] = Field(default_factory=list)
+    """The settings that a search chooses for it."""
+    trials: dict[str, int] = Field(default_factory=dict)
+    """How many it has for each test block."""
+    reviewed_hours: dict[str, list[float]] = Field(default_factory=dict)
+    """For each test block and class, the hours that its false alarms are counted over."""
 
 
 class Manifest(BaseModel):
@@ -43,6 +51,7 @@ class Manifest(BaseModel):
     variants: list[VariantRecord]
     notes: list[str]
     """What is amiss in the corpus, though not enough to stop the run."""
+    corpus: Inventory = Inventory()
 
 
 def describe(study: Study, recipes: Recipes, stored: dict[View, StoredWindows], notes: list[str]) -> Manifest:
@@ -51,9 +60,10 @@ def describe(study: Study, recipes: Recipes, stored: dict[View, StoredWindows], 
     rows = np.arange(len(first.windows))
     blocks = study.corpus.recordings[["block", "group", "split"]].to_numpy().tolist()
     fingerprint = digest(audio_digest(first, rows), annotation_digest(first, rows), blocks)
-    variants = []
+    variants, hours = [], {view: reviewed_hours(view) for view in stored}
     for variant in study.variants:
-        features = study.views[variant.name].windows.features
+        view = study.views[variant.name]
+        features = view.windows.features
         settings = variant.settings.model_copy(update={"features": features.as_settings()})
         searched = (
             sweep.model_dump(mode="json", include={"search", "candidates", "wave"}) if variant.search else {}
@@ -62,7 +72,17 @@ def describe(study: Study, recipes: Recipes, stored: dict[View, StoredWindows], 
             recipes.digest(settings, features), settings.scoring.model_dump(), searched, sweep.repeats
         )
         whole = settings.model_dump(mode="json", exclude={"sweep", *WHERE_IT_RUNS})
-        variants.append(VariantRecord(name=variant.name, key=key, settings=whole, axes=variant.axes))
+        variants.append(
+            VariantRecord(
+                name=variant.name,
+                key=key,
+                settings=whole,
+                axes=variant.axes,
+                searched=list(variant.search),
+                trials=Counter([fold.test_block for fold in view.folds] * sweep.repeats),
+                reviewed_hours=hours[view],
+            )
+        )
     base_key = digest(_base(experiment), fingerprint)
     reference = sweep.reference or variants[0].name
     return Manifest(
@@ -76,6 +96,7 @@ def describe(study: Study, recipes: Recipes, stored: dict[View, StoredWindows], 
         reference=reference,
         variants=variants,
         notes=notes,
+        corpus=take_inventory(study),
     )
 
 
