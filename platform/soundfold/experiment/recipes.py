@@ -12,6 +12,7 @@ from soundfold.models.building import Architecture, Size, measure
 from soundfold.models.settings import TimmSettings
 from soundfold.plugins import Plugin, PluginSettings
 from soundfold.settings import Settings
+from soundfold.training.files import WEIGHTS
 from soundfold.training.trial import METHOD, Recipe
 
 
@@ -23,13 +24,16 @@ class Recipes:
         self._classes, self._store = classes, store
         self._plugins: dict[str, Plugin] = {}
         self._sizes: dict[str, Size] = {}
+        self._starts: dict[str, str] = {}
 
     def recipe(self, settings: Experiment, features: Features) -> Recipe:
         architecture = Architecture(
             settings.model, features.shape, len(self._classes), self._plugin(settings.model)
         )
         start = None
-        if self._store and isinstance(settings.model, TimmSettings) and settings.model.pretrained:
+        if self._store and settings.train.start:
+            start = self._start(settings.train.start, architecture)
+        elif self._store and isinstance(settings.model, TimmSettings) and settings.model.pretrained:
             start = pretrained.fetch(settings.model, storage.join(self._store, "pretrained"))
         return Recipe(
             architecture, Objective(settings.loss, self._plugin(settings.loss)), settings.train, start
@@ -49,7 +53,16 @@ class Recipes:
         parts = [
             self._identity(part) for part in (settings.labels, settings.model, settings.loss, settings.train)
         ]
+        if start := settings.train.start and self.recipe(settings, features).start:
+            parts[-1]["start"] = start.rpartition("/")[2]  # It is named by its contents.
         return digest(METHOD, settings.task, self._classes, asdict(features), *parts)
+
+    def _start(self, folder: str, architecture: Architecture) -> str:
+        key = digest(folder, self._identity(architecture.settings), architecture.shape)
+        if key not in self._starts:
+            source, copies = storage.join(folder, WEIGHTS), storage.join(str(self._store), "pretrained")
+            self._starts[key] = pretrained.adopt(source, architecture.build(), copies)
+        return self._starts[key]
 
     def _identity(self, settings: Settings) -> dict[str, object]:
         values = settings.model_dump(mode="json", exclude_defaults=True)

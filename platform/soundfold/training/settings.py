@@ -33,6 +33,8 @@ class TrainSettings(Settings):
     """The validation score that picks the epoch to keep. A lower validation loss breaks ties."""
     threshold: Literal["f1"] | Annotated[float, Field(gt=0, lt=1)] = "f1"
     """`f1` takes, for each class, the threshold with the best F1 over validation windows."""
+    start: str | None = None
+    """A model bundle or a trial's folder to fine-tune from. It must not have been trained on a test block."""
     precision: Literal["auto"] | Precision = "auto"
     """`auto` takes the fastest that the hardware has, and then fixes it for the run."""
     compile: Literal["auto"] | bool = "auto"
