@@ -4,6 +4,8 @@ from soundfold.errors import UserError
 from soundfold.experiment.loading import dump, load, presets
 from soundfold.experiment.variants import expand
 
+MANY = list(range(1, 300))
+
 
 def loaded(tmp_path, text, *overrides):
     (tmp_path / "mine.yaml").write_text(text)
@@ -111,7 +113,7 @@ def test_a_variant_that_sets_a_searched_key_is_not_searched():
         ("sweep.search.model.width={integer: [0, 4]}", "model.width"),
         ("sweep.reference=minmax", "Did you mean 'min-max'"),
         (
-            f"sweep.grid={dict.fromkeys(('train.lr', 'train.epochs', 'model.width'), list(range(1, 300)))}",
+            f"sweep.grid={{train.lr: {MANY}, train.epochs: {MANY}, model.width: {MANY}}}",
             "limit is 1,000",
         ),
     ],

@@ -10,10 +10,23 @@ from soundfold.models.settings import ArpanSettings, TimmSettings
 from tests.support import command
 
 PUBLISHED = {
-    "vanilla": 9_057_793, "s+d+k+b": 9_163_073, "rand-flip": 9_163_073, "all-m": 9_163_073,
-    "all-k": 4_900_673, "all-d": 4_866_049, "all": 4_968_769, "all-g": 4_968_769, "all-s": 4_968_769,
-    "crnn": 2_217_793, "cann": 2_218_817, "all+saf": 4_968_872, "all+sa": 4_969_387,
-    "all+caf": 4_985_441, "all+ca": 5_000_353, "all+mpf": 4_985_544, "all+mp": 5_000_971,
+    "vanilla": 9_057_793,
+    "s+d+k+b": 9_163_073,
+    "rand-flip": 9_163_073,
+    "all-m": 9_163_073,
+    "all-k": 4_900_673,
+    "all-d": 4_866_049,
+    "all": 4_968_769,
+    "all-g": 4_968_769,
+    "all-s": 4_968_769,
+    "crnn": 2_217_793,
+    "cann": 2_218_817,
+    "all+saf": 4_968_872,
+    "all+sa": 4_969_387,
+    "all+caf": 4_985_441,
+    "all+ca": 5_000_353,
+    "all+mpf": 4_985_544,
+    "all+mp": 5_000_971,
 }
 
 

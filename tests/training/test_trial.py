@@ -61,8 +61,10 @@ def test_the_test_blocks_audio_and_labels_change_no_weight_or_threshold(plain, r
 
 def test_labels_unrelated_to_the_audio_score_at_chance(tmp_path):
     def moved(calls):
-        start_s = np.random.default_rng(0).uniform(0, 115, len(calls))
-        return calls.assign(start_s=start_s, end_s=start_s + 3)
+        # To other files too: a recording with many labels would otherwise be one with many calls.
+        rng = np.random.default_rng(0)
+        start_s, file = rng.uniform(0, 115, len(calls)), rng.choice(calls["file"].unique(), len(calls))
+        return calls.assign(file=file, start_s=start_s, end_s=start_s + 3)
 
     # On a few hundred windows, AP strays well above the share of positives by luck alone.
     relabel(Path(Bench(tmp_path, "synthetic.recordings=50").corpus.root), moved)

@@ -91,6 +91,8 @@ class Study:
     @property
     def sites(self) -> dict[str, str]:
         """The site of each test block. A test block that joins several sites stands as one of its own."""
+        if self.experiment.folds.scheme == "all":
+            raise UserError("folds.scheme=all tests on no block. It is for `soundfold train`.")
         view, site = self.views[self.variants[0].name], self.corpus.recordings["site"].to_numpy()
         held = {
             fold.test_block: set(site[np.unique(view.windows.recording[fold.test])]) for fold in view.folds

@@ -1,5 +1,6 @@
 """Windows as tensors: gathered from memory-mapped shards, then normalised on the device."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,20 +61,11 @@ class Gatherer:
 
     def __call__(self, rows: Indices, shift_frames: Indices | int = 0) -> Tensor:
         """Float32 inputs in 0..1, of shape (windows, 1, bins, frames). Padding is 0."""
-        windows = self.stored.windows
-        recording = windows.recording[rows]
-        first_row, n_frames = self.stored.first_row[recording], windows.n_frames[recording]
-        frame = (windows.start_frame[rows] + shift_frames)[:, None] + np.arange(
-            windows.features.window_frames
+        recording = self.stored.windows.recording[rows]
+        shard, first_row = self.stored.shard[recording], self.stored.first_row[recording, None]
+        return cut_windows(
+            self.stored.windows, rows, lambda at: self._take(shard, first_row + at), shift_frames
         )
-        padding = frame >= n_frames[:, None]
-        # Padding repeats the last frame until it is zeroed, so it moves no minimum. The floor rides along.
-        wanted = np.column_stack([np.minimum(frame, n_frames[:, None] - 1), n_frames + windows.floor(rows)])
-        taken = self._take(self.stored.shard[recording], first_row[:, None] + wanted).float()
-        inputs = normalize(taken[:, :-1], taken[:, -1:], windows.features.normalize)
-        if padding.any():
-            inputs.masked_fill_(to_device(torch.from_numpy(padding), self.device)[..., None], 0)
-        return inputs.transpose(1, 2).contiguous().unsqueeze(1)
 
     def _take(self, shard: Indices, rows: Indices) -> Tensor:
         if self._resident is not None:
@@ -83,6 +75,26 @@ class Gatherer:
         for source, index, out in zip(shard.tolist(), torch.from_numpy(rows), taken, strict=True):
             torch.index_select(self._mapped[source], 0, index, out=out)
         return to_device(taken, self.device)
+
+
+def cut_windows(
+    windows: Windows, rows: Indices, take: Callable[[Indices], Tensor], shift_frames: Indices | int = 0
+) -> Tensor:
+    """Model inputs, from wherever `take` finds decibels.
+
+    It is given places (windows, frames + 1) in each window's recording, whose floors follow its frames, and
+    returns (windows, frames + 1, bins).
+    """
+    n_frames = windows.n_frames[windows.recording[rows]]
+    frame = (windows.start_frame[rows] + shift_frames)[:, None] + np.arange(windows.features.window_frames)
+    padding = frame >= n_frames[:, None]
+    # Padding repeats the last frame until it is zeroed, so it moves no minimum. The floor rides along.
+    wanted = np.column_stack([np.minimum(frame, n_frames[:, None] - 1), n_frames + windows.floor(rows)])
+    taken = take(wanted).float()
+    inputs = normalize(taken[:, :-1], taken[:, -1:], windows.features.normalize)
+    if padding.any():
+        inputs.masked_fill_(to_device(torch.from_numpy(padding), taken.device)[..., None], 0)
+    return inputs.transpose(1, 2).contiguous().unsqueeze(1)
 
 
 def normalize(frames_db: Tensor, floor_db: Tensor, method: Normalization) -> Tensor:

@@ -1,6 +1,6 @@
 """All recordings laid end to end on one axis of samples, so that any stretches are labelled in one pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -77,11 +77,19 @@ class Timeline:
     """Gaps in the review that are this short come from rounding."""
 
     @classmethod
+    def blank(cls, n_samples: Indices, features: Features) -> "Timeline":
+        """Recordings of these lengths, with no classes and no marks."""
+        hop, n_samples = features.frames.stft_hop, np.maximum(n_samples, 1)
+        slots = n_samples + 2 * hop  # The gap keeps reviewed stretches from joining across files.
+        times, band = np.empty(0, dtype=np.int64), np.empty(0)
+        none = Marks(times, times, times, band, band)
+        return cls(0, np.cumsum(slots) - slots, n_samples, none, none, none, none, slack_samples=hop)
+
+    @classmethod
     def of(cls, corpus: Corpus, features: Features) -> "Timeline":
         spec, rates = features.frames, corpus.recordings["sample_rate"].to_numpy()
-        n_samples = np.maximum(at_rate(corpus.recordings["n_samples"], rates, spec.sample_rate), 1)
-        slots = n_samples + 2 * spec.stft_hop  # The gap keeps reviewed stretches from joining across files.
-        origin = np.cumsum(slots) - slots
+        blank = cls.blank(at_rate(corpus.recordings["n_samples"], rates, spec.sample_rate), features)
+        origin, n_samples = blank.origin, blank.n_samples
 
         def placed(table: pd.DataFrame) -> pd.DataFrame:
             recording = table["recording"].to_numpy(np.int64)
@@ -98,15 +106,13 @@ class Timeline:
         unknown = calls["unknown"].to_numpy(bool)
         several_windows = spec.count_frames(n_samples) > features.window_frames + 1
         weak = calls["whole_file"].to_numpy(bool) & several_windows[calls["recording"].to_numpy(np.int64)]
-        return cls(
+        return replace(
+            blank,
             n_classes=len(corpus.classes),
-            origin=origin,
-            n_samples=n_samples,
             calls=Marks.of(calls[~unknown & ~weak]),
             somewhere=Marks.of(calls[~unknown & weak]),
             unknown=Marks.of(calls[unknown]),
             reviewed=Marks.of(_joined(placed(corpus.reviewed), spec.stft_hop)),
-            slack_samples=spec.stft_hop,
         )
 
     def recording_at(self, sample: Indices) -> Indices:

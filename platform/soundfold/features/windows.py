@@ -102,7 +102,17 @@ def index_windows(
     corpus: Corpus, features: Features, labels: LabelSettings, skip: NDArray[np.bool_] | None = None
 ) -> Windows:
     """The windows of every recording but those marked in `skip`."""
-    timeline = Timeline.of(corpus, features)
+    return _placed(features, Timeline.of(corpus, features), labels.partial, skip)
+
+
+def unlabelled_windows(features: Features, n_samples: Indices) -> Windows:
+    """The windows of recordings of these lengths, at the features' rate, which have no annotations."""
+    return _placed(features, Timeline.blank(n_samples, features), "unknown", None)
+
+
+def _placed(
+    features: Features, timeline: Timeline, partial: Partial, skip: NDArray[np.bool_] | None
+) -> Windows:
     spec, window, hop = features.frames, features.window_frames, features.hop_frames
     n_frames = spec.count_frames(timeline.n_samples)
     if features.tail == "drop":
@@ -121,4 +131,4 @@ def index_windows(
     recording, place = runs(counts)
     # The window that covers the tail ends where its recording does, so it needs no padding.
     start_frame = np.minimum(place * hop, np.maximum(n_frames - window, 0)[recording])
-    return Windows(features, timeline, labels.partial, recording, start_frame)
+    return Windows(features, timeline, partial, recording, start_frame)

@@ -20,7 +20,8 @@ def check_folds(
         )
     for fold in folds:
         for purpose, rows in (("train", fold.train), ("validate", fold.val)):
-            where = f"With {fold.test_block} held out, inner fold {fold.inner_fold}"
+            where = f"With {fold.test_block} held out, inner fold" if len(fold.test) else "Inner fold"
+            where += f" {fold.inner_fold}"
             present, absent = ((labels[rows] == value).any(axis=0) for value in (PRESENT, ABSENT))
             mend = "Add recordings at the other blocks" + (
                 ", or lower folds.inner" if settings.inner > 2 else ""

@@ -61,7 +61,7 @@ def blocked_folds(
     for name, held_out in _held_out(recordings, settings).items():
         tested = held_out[windows.recording]
         pool, test = np.flatnonzero(~tested), np.flatnonzero(tested)
-        if not len(pool) or not len(test):
+        if not len(pool) or (not len(test) and settings.scheme != "all"):
             raise UserError(
                 f"Holding out {name} leaves no windows to {'test' if len(pool) else 'train'} on. With "
                 "features.tail=drop, files shorter than features.window_s give none."
@@ -107,6 +107,8 @@ def random_folds(windows: Windows, recordings: pd.DataFrame, blocked: list[Fold]
 def _held_out(recordings: pd.DataFrame, settings: FoldSettings) -> dict[str, Mask]:
     """The recordings of each outer fold, by its name."""
     block = recordings["block"]
+    if settings.scheme == "all":
+        return {"all": np.zeros(len(block), dtype=bool)}
     if settings.scheme == "fixed" and settings.test is None:
         if not (recordings["split"] == "test").any():
             raise UserError("folds.scheme=fixed needs test data. Name blocks in folds.test.")

@@ -14,8 +14,9 @@ Blocks = Annotated[
 class FoldSettings(Settings):
     """What is held out for testing, and how the rest is split into training and validation."""
 
-    scheme: Literal["nested", "fixed"] = "nested"
-    """`nested` holds out each test block in turn. `fixed` trains once, with all test blocks held out."""
+    scheme: Literal["nested", "fixed", "all"] = "nested"
+    """`nested` holds out each test block in turn. `fixed` trains once, with all test blocks held out.
+    `all` holds out nothing, and is what `soundfold train` uses."""
     test: Blocks | None = None
     """The test blocks. By default every block if nested, and the data's own test split if fixed."""
     outer: Annotated[int, Field(ge=2)] | None = None
