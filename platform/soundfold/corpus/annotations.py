@@ -15,7 +15,8 @@ from soundfold.corpus.records import Problem
 from soundfold.corpus.settings import DataSettings
 from soundfold.corpus.sources import Reading, recording_named_by
 
-CALL_COLUMNS = ["file", "label", "start_s", "end_s", "low_hz", "high_hz", "status", "score", "table", "row"]
+PLAIN_COLUMNS = ["file", "label", "start_s", "end_s", "low_hz", "high_hz", "status"]
+CALL_COLUMNS = [*PLAIN_COLUMNS, "score", "table", "row"]
 
 _COMMON_RATES_HZ = np.unique(
     [base * 2**power for base in (100, 125, 375, 625, 11_025) for power in range(13)]
@@ -132,4 +133,5 @@ def report_faults(rows: pd.DataFrame, column: str, kind: str, problems: Problems
         faulty.groupby(["table", column], sort=False)["row"].agg(["min", "size"]).iterrows()
     ):
         more = f" The same goes for {count - 1:,} more {'rows' if count > 2 else 'row'}." if count > 1 else ""
-        problems.add(kind, fault + more, table, int(row) or None, fatal=fatal)
+        mend = " Mend it, or set data.skip_bad_rows=true." if fatal else " It is left out."
+        problems.add(kind, fault + more + mend, table, int(row) or None, fatal=fatal)

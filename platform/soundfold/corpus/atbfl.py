@@ -9,17 +9,6 @@ from soundfold.corpus.settings import DataSettings
 from soundfold.corpus.sources import Source
 from soundfold.corpus.tables import TableError, open_tables
 
-SITES = (
-    "BallenyIslands",
-    "Casey",
-    "ElephantIsland",
-    "Greenwich",
-    "Greenwich64S",
-    "Kerguelen",
-    "MaudRise",
-    "RossSea",
-)
-
 # How the tables' folded names end. Spellings vary by site.
 _TYPES = {
     "Abw-A": r"(bm|abw|bmant|ant)a",

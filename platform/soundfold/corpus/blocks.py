@@ -1,100 +1,110 @@
 """Where each recording is from, and which block it is held out with."""
 
-import re
 from collections.abc import Callable
 
 import pandas as pd
 
-from soundfold.corpus.atbfl import SITES
 from soundfold.corpus.deployments import to_utc
-from soundfold.corpus.names import SPLITS, captured, fold, is_container, is_date, some
+from soundfold.corpus.names import (
+    SPLITS,
+    captured,
+    fold,
+    is_container,
+    is_date,
+    mentioned,
+    some,
+    split_site_year,
+)
 from soundfold.corpus.problems import Problems
 from soundfold.corpus.settings import DataSettings
 
 ONLY_SITE = "site"
 """The name of a site that nothing names."""
 
-_SITE_YEAR = re.compile(r"(.*?)(?<!\d)(19[89]\d|20[0-4]\d)(?:[01]\d)?(?!\d)(?:[^\W_]*)(.*)")
-_SPELLINGS = {fold(site): site for site in SITES}
 _FEWEST_LABEL_FOLDERS = 3
-
-
-def split_site_year(name: str) -> tuple[str, str]:
-    """A folder's site, and the name of its site-year if it has a year.
-
-    >>> split_site_year("kerguelen2015"), split_site_year("ElephantIsland2013Aural"), split_site_year("DiLane")
-    (('Kerguelen', 'Kerguelen2015'), ('ElephantIsland', 'ElephantIsland2013Aural'), ('DiLane', ''))
-    """
-    found = _SITE_YEAR.fullmatch(name)
-    site = (found[1].rstrip("-_. ") + found[3]).strip("-_. ") if found else ""
-    if not site:
-        return name, ""
-    spelled = _SPELLINGS.get(fold(site), site)
-    return spelled, name.replace(site, spelled, 1)
 
 
 def add_sites(
     files: pd.DataFrame, rows: pd.DataFrame, settings: DataSettings, problems: Problems
 ) -> pd.DataFrame:
-    """Adds `site`, `site_year`, `split` and `group` to files that `Deployments` has described.
+    """Adds `site`, `site_year`, `date_folder`, `split` and `group` to files that `Deployments` has described.
 
     `rows.audio` points into `files`. The site is empty text where nothing names one.
     """
-    steps = {folder: folder.split("/")[:-1] for folder in files["folder"].unique()}
     labels = _label_folders(files, rows)
     if labels:
-        problems.note(
-            "folders are labels", f"The folders {some(sorted(labels))} are taken for labels, not sites."
-        )
+        message = f"The folders {some(sorted(labels))} are taken for labels, not sites."
+        problems.note("folders are labels", message)
 
-    def from_folders(pick: Callable[[str], str]) -> pd.Series:
-        picked = {folder: next(filter(None, map(pick, names)), "") for folder, names in steps.items()}
-        return files["folder"].map(picked).astype("str")
+    def telling(name: str) -> str:
+        return "" if name in labels or is_container(name) else name
 
-    named = from_folders(lambda name: "" if name in labels or is_container(name) or is_date(name) else name)
-    site, site_year = (
-        named.map({name: split_site_year(name)[part] for name in named.unique()}) for part in (0, 1)
+    named = _from_folders(files, lambda name: "" if is_date(name) else telling(name))
+    site, site_year = _sites(files, named, rows, settings, problems)
+    place = site_year.mask(site_year == "", site)
+    year = _from_folders(files, lambda name: name[:4] if is_date(name) else "")
+    year = year.mask(year == "", to_utc(files["start_utc_s"]).dt.strftime("%Y")).fillna("")
+    joined = site.str.replace(r"(\d)$", r"\1-", regex=True) + year
+    return files.assign(
+        site=site,
+        site_year=site_year.mask(site_year == "", joined.mask(year == "", site)),
+        date_folder=_from_folders(files, telling).where(named == "", ""),
+        split=_splits(files, rows, problems),
+        group=_groups(files, place, rows, settings, problems),
     )
-    site = files["site"].where(files["site"] != "", site)
+
+
+def _from_folders(files: pd.DataFrame, pick: Callable[[str], str]) -> pd.Series:
+    """What `pick` makes of the outermost folder of which it makes anything."""
+    return _each(files["folder"], lambda folder: next(filter(None, map(pick, folder.split("/"))), ""))
+
+
+def _each(names: pd.Series, change: Callable[[str], str]) -> pd.Series:
+    return names.map({name: change(name) for name in sorted(names.unique())}).astype("str")
+
+
+def _sites(
+    files: pd.DataFrame, folders: pd.Series, rows: pd.DataFrame, settings: DataSettings, problems: Problems
+) -> tuple[pd.Series, pd.Series]:
+    """Each file's site, and its site-year where a name has one.
+
+    A pattern overrules a column, a column a deployment, and a deployment the folder.
+    """
+
+    def parts(names: pd.Series) -> list[pd.Series]:
+        return [
+            _each(names, lambda name: split_site_year(name)[0]),
+            _each(names, lambda name: split_site_year(name)[1]),
+        ]
+
+    from_folder, site_year = parts(folders)
+    site = files["site"].mask(files["site"] == "", from_folder)
     stated = _stated(files, rows, "site", problems if settings.columns.site else Problems())
+    own_year = pd.Series("", files.index, dtype="str")
     if settings.site_pattern:
         site = _from_pattern(files, "site", settings.site_pattern, problems)
-        site_year = site_year.where(
-            [fold(a).startswith(fold(b)) for a, b in zip(site_year, site, strict=True)], ""
-        )
     elif settings.columns.site or (stated != "").all():
-        # A recording without rows is at the site of the others in its folder.
-        parts = {name: split_site_year(name) for name in stated.unique()}
-        own_site, own_year = (
-            stated.map({name: found[part] for name, found in parts.items()}) for part in (0, 1)
-        )
-        site_year = own_year.mask((own_year == "") & (own_site == site), site_year)
-        site = own_site
+        site, own_year = parts(stated)
         for file in files.loc[site == "", "file"] if (site != "").any() else ():
             problems.add("no site", "No row gives its site. Add one, or set data.site_pattern.", file)
-    site = _one_spelling(site.astype("str"))
-    year = from_folders(lambda name: name[:4] if is_date(name) else "")
-    year = year.where(year != "", to_utc(files["start_utc_s"]).dt.strftime("%Y")).fillna("")
-    joint = site.str.contains(r"\d$").map({True: "-", False: ""}).astype("str")
-    site_year = site_year.astype("str").mask(site_year == "", (site + joint + year).where(year != "", site))
+    agrees = _each(site, fold) == _each(from_folder, fold)
+    return _one_spelling(site), _one_spelling(own_year.mask((own_year == "") & agrees, site_year))
 
-    split = _stated(files, rows, "split", problems, by_folder=False)
-    if odd := sorted(name for name in split.unique() if name and fold(name) not in SPLITS):
+
+def _splits(files: pd.DataFrame, rows: pd.DataFrame, problems: Problems) -> pd.Series:
+    def known(name: str) -> str:
+        return SPLITS.get(fold(name), "")
+
+    stated = _stated(files, rows, "split", problems, by_folder=False)
+    if odd := sorted(name for name in stated.unique() if name and not known(name)):
         problems.note("unknown split", f"The splits {some(odd)} are not train, val or test, and are ignored.")
-    split = split.map({name: SPLITS.get(fold(name), "") for name in split.unique()}).astype("str")
-    split = split.where(split != "", from_folders(lambda name: SPLITS.get(fold(name), "")))
-    dated = from_folders(lambda name: "" if name in labels or is_container(name) else name)
-    files = files.assign(
-        site=site, site_year=_one_spelling(site_year), split=split, date_folder=dated.where(named == "", "")
-    )
-    return files.assign(group=_groups(files, rows, settings, problems))
+    split = _each(stated, known)
+    return split.mask(split == "", _from_folders(files, known))
 
 
 def _one_spelling(names: pd.Series) -> pd.Series:
     spellings: dict[str, str] = {}
-    return names.map(
-        {name: spellings.setdefault(name.casefold(), name) for name in sorted(names.unique())}
-    ).astype("str")
+    return _each(names, lambda name: spellings.setdefault(name.casefold(), name))
 
 
 def _label_folders(files: pd.DataFrame, rows: pd.DataFrame) -> set[str]:
@@ -108,6 +118,8 @@ def _label_folders(files: pd.DataFrame, rows: pd.DataFrame) -> set[str]:
         for name in folder.split("/")[:-1]:
             held.setdefault(name, set()).add(fold(label))
     found = {name for name, labels in held.items() if fold(name) in labels}
+    # A site may happen to be called Seal.
+    found = {name for name in found if len(found) > 1 or len(held[name]) == 1}
     tops = {
         next((name for name in folder.split("/") if not is_container(name)), "")
         for folder in files["folder"].unique()
@@ -122,7 +134,7 @@ def _label_folders(files: pd.DataFrame, rows: pd.DataFrame) -> set[str]:
 def _stated(
     files: pd.DataFrame, rows: pd.DataFrame, column: str, problems: Problems, *, by_folder: bool = True
 ) -> pd.Series:
-    """What the rows say of each recording in a column."""
+    """What the rows say of each recording in a column. `by_folder` extends that to neighbours without rows."""
     said = rows.loc[(rows[column] != "") & rows["audio"].isin(files.index)].drop_duplicates(["audio", column])
     for row in said[said.duplicated("audio")].itertuples():
         message = f"It gives {files.at[row.audio, 'file']} the {column} {getattr(row, column)!r}, unlike an earlier row."
@@ -141,14 +153,16 @@ def _from_pattern(files: pd.DataFrame, what: str, pattern: str, problems: Proble
     return found
 
 
-def _groups(files: pd.DataFrame, rows: pd.DataFrame, settings: DataSettings, problems: Problems) -> pd.Series:
+def _groups(
+    files: pd.DataFrame, place: pd.Series, rows: pd.DataFrame, settings: DataSettings, problems: Problems
+) -> pd.Series:
     """Each group is named for its first file. Clips that carry the start of one recording are one group."""
     group = files["file"]
     stated = _stated(files, rows, "group", problems, by_folder=False)
     if settings.group_pattern:
         stated = _from_pattern(files, "group", settings.group_pattern, problems)
-    group = join_groups(group, [files["site"], stated.where(stated != "")])
-    return join_groups(group, [files["site"], files["start_utc_s"]])
+    group = join_groups(group, [place, stated.where(stated != "")])
+    return join_groups(group, [place, files["start_utc_s"]])
 
 
 def join_groups(group: pd.Series, keys: list[pd.Series]) -> pd.Series:
@@ -170,7 +184,7 @@ def add_blocks(
         return files.assign(block=files["site"])
     site = files["site"].replace("", ONLY_SITE)
     start = to_utc(files["start_utc_s"].groupby(files["group"]).transform("min"))
-    if (files["site"] == "").any() and site.nunique() > 1:
+    if (files["site"] == "").any() and site.nunique() > 1 and not settings.site_pattern:
         loose = list(files.loc[files["site"] == "", "file"])
         problems.note(
             "no site", f"No site's folder holds {some(loose, 3)}, so they form the site {ONLY_SITE!r}."
@@ -208,17 +222,11 @@ def add_blocks(
 
 
 def excluded(names: tuple[str, ...], paths: pd.Series, *columns: pd.Series) -> tuple[pd.Series, set[str]]:
-    """Which paths have a folder, or a value in the columns, among the names; and the names that did."""
+    """Which paths have a folder, or a value in the columns, among the names; and the names that matched."""
     wanted = {fold(name): name for name in names}
     found, used = pd.Series(False, paths.index), set()
     for values in (paths.str.replace(r"[^/]*$", "", regex=True), *columns) if names else ():
-        hits = {}
-        for value in values.unique():
-            steps = value.split("/")
-            runs = {
-                fold("".join(steps[first:stop])) for stop in range(len(steps) + 1) for first in range(stop)
-            }
-            hits[value] = runs & wanted.keys()
-            used |= {wanted[key] for key in hits[value]}
+        hits = {value: mentioned(value) & wanted.keys() for value in values.unique()}
+        used |= {wanted[key] for keys in hits.values() for key in keys}
         found |= values.isin([value for value, keys in hits.items() if keys])
     return found, used

@@ -54,19 +54,21 @@ def _first_alike(ordered: pd.DataFrame, keys: list[str]) -> pd.Series:
 def join_copies(recordings: pd.DataFrame, problems: Problems) -> pd.DataFrame:
     """The same audio in two blocks is a leak. Within a block its copies become one group."""
     fingerprint = recordings["fingerprint"].replace("", None)
-    first = recordings.groupby(fingerprint)[["file", "block"]].transform("first")
-    for copy in recordings.assign(twin=first["file"], twin_block=first["block"])[
-        fingerprint.notna() & fingerprint.duplicated()
-    ].itertuples():
-        if copy.block != copy.twin_block:
+    first: dict[str, tuple[str, str]] = {}
+    copies = recordings[fingerprint.notna() & fingerprint.duplicated(keep=False)]
+    for copy in copies.itertuples():
+        twin, twin_block = first.setdefault(copy.fingerprint, (copy.file, copy.block))
+        if twin == copy.file:
+            continue
+        if copy.block != twin_block:
             message = (
-                f"It is the same audio as {copy.twin}, so the blocks {copy.block} and {copy.twin_block} would "
+                f"It is the same audio as {twin}, so the blocks {copy.block} and {twin_block} would "
                 "test on each other's training data. Remove one, or leave its folder out with data.exclude."
             )
             problems.add("same audio in two blocks", message, copy.file)
         else:
             problems.note(
-                "same audio twice", f"It is the same audio as {copy.twin}. No split parts them.", copy.file
+                "same audio twice", f"It is the same audio as {twin}. No split parts them.", copy.file
             )
     return recordings.assign(group=join_groups(recordings["group"], [recordings["block"], fingerprint]))
 

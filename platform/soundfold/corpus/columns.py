@@ -101,15 +101,18 @@ def without_scores(cells: list[str], *, always: bool) -> list[str]:
     return ["" if cell in scores else cell for cell in cells]
 
 
-def find_columns(table: Table, settings: ColumnSettings, *, has_label: bool) -> Columns:
-    """`has_label` says that rows without a label of their own have one from elsewhere."""
+def find_columns(table: Table, settings: ColumnSettings, *, has_label: bool, guess: bool = True) -> Columns:
+    """`has_label` says that rows without a label of their own have one from elsewhere.
+
+    Without `guess`, a column of an unknown name is never taken for labels.
+    """
     found: dict[str, list[tuple[int, int]]] = {}
     for at, name in enumerate(table.header):
         if known := _KNOWN.get(fold(name)):
             found.setdefault(known[0], []).append((known[1], at))
     named = {role: _named(table, role, value) for role, value in settings if value is not None}
     columns = Columns({role: at[0] for role, at in named.items() if at and role not in ("label", "classes")})
-    taken = {at for positions in named.values() for at in positions}
+    taken = {at for role, positions in named.items() for at in positions if role != "offset"}
     options = {
         role: [(rank, at) for rank, at in ranked if at not in taken]
         for role, ranked in found.items()
@@ -127,7 +130,7 @@ def find_columns(table: Table, settings: ColumnSettings, *, has_label: bool) -> 
             if rivals:
                 doubts.append(str(_ambiguous(table, role, [columns.roles[role], *rivals])))
     try:
-        _settle_file(table, columns.roles, settings)
+        doubts += _settle_file(table, columns.roles, settings)
         _settle_times(table, columns.roles, settings)
     except TableError as error:
         raise TableError(" ".join([str(error), *doubts]), doubtful=error.doubtful) from None
@@ -136,7 +139,7 @@ def find_columns(table: Table, settings: ColumnSettings, *, has_label: bool) -> 
     columns.labels, columns.classes = named.get("label", []), named.get("classes", [])
     if settings.label is None and not columns.classes:
         spare = [at for at, name in enumerate(table.header) if fold(name) not in _KNOWN and at not in taken]
-        _settle_labels(table, columns, options.get("label", []), spare, settings, has_label)
+        _settle_labels(table, columns, options.get("label", []), spare if guess else [], settings, has_label)
     return columns
 
 
@@ -183,20 +186,23 @@ def _ambiguous(table: Table, role: str, positions: list[int]) -> TableError:
     return TableError(f"Any of the columns {names} could be the {role}. Name one with data.columns.{role}.")
 
 
-def _settle_file(table: Table, roles: dict[str, int], settings: ColumnSettings) -> None:
+def _settle_file(table: Table, roles: dict[str, int], settings: ColumnSettings) -> list[str]:
+    """A column of any name that holds the names of audio files is the file. Returns any doubt."""
     if "file" in roles or settings.file is False:
-        return
-    audio = [
-        at for at, cells in enumerate(table.columns[: len(table.header)]) if any(map(names_audio, cells[:20]))
-    ]
+        return []
+    named = enumerate(table.columns[: len(table.header)])
+    audio = [at for at, cells in named if any(map(names_audio, cells[:20]))]
     if "folder" in roles and (roles["folder"] in audio or not audio):
         roles["file"] = roles.pop("folder")
-        return
+        return []
     audio = [
         at for at in audio if at not in roles.values() and not _REMARKS.fullmatch(fold(table.header[at]))
     ]
-    if audio:
-        roles["file"] = _only(table, "file", [(0, at) for at in audio])
+    if not audio:
+        return []
+    best = _best(table, [(0, at) for at in audio])
+    roles["file"] = best[0]
+    return [str(_ambiguous(table, "file", best))] if len(best) > 1 else []
 
 
 def _settle_times(table: Table, roles: dict[str, int], settings: ColumnSettings) -> None:
@@ -214,6 +220,11 @@ def _settle_times(table: Table, roles: dict[str, int], settings: ColumnSettings)
     if "start" not in roles and "offset" in roles and "duration" in roles:
         roles["start"] = roles["offset"]
     if "start" in roles:
+        rivals = [at for at, name in enumerate(table.header) if re.match("(begin|start)time", fold(name))]
+        if settings.start is None and "date" in fold(table.header[roles["start"]]) and rivals:
+            raise TableError(
+                f"{_ambiguous(table, 'start', [roles['start'], *rivals])} Likewise data.columns.end."
+            )
         if "end" not in roles and "duration" not in roles:
             raise TableError("It has starts but no ends. Name a column with data.columns.end or duration.")
         if settings.start and settings.offset is None and {"offset", "start_sample"} <= roles.keys():
@@ -299,8 +310,9 @@ def _settle_unnamed_labels(table: Table, columns: Columns, spare: list[int], has
             "overrule it, see data.aliases, data.absent_labels, data.unknown_labels and data.reviewed."
         )
     elif spare or not timed:
+        names = some([table.header[at] for at in spare] or list(table.header))
         raise TableError(
-            f"No column is known to hold labels, among {some([table.header[at] for at in spare] or list(table.header))}."
+            f"No column is known to hold labels, among {names}."
             " Name it with data.columns.label, or give all rows one with data.label.",
             doubtful=not timed,
         )

@@ -1,5 +1,6 @@
 """From labels as they were written to statuses and classes."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -108,7 +109,7 @@ def _report_look_alikes(counts: pd.Series, settled: set[str], problems: Problems
         for other in (
             commoner[found] for found in near if _is_slip(key, found, count, counts[commoner[found]])
         ):
-            if not {label, other} <= settled:
+            if not {label, other} <= settled and not _differ_in_a_code(label, other):
                 problems.note(
                     "labels that look alike",
                     f"{label!r} ({count:,} rows) looks like {other!r} ({counts[other]:,}). If they are one, "
@@ -116,6 +117,12 @@ def _report_look_alikes(counts: pd.Series, settled: set[str], problems: Problems
                 )
             break
         commoner.setdefault(key, label)
+
+
+def _differ_in_a_code(label: str, other: str) -> bool:
+    """Such as `A call` and `B call`."""
+    own, others = (set(re.findall(r"[^\W_]+", text.casefold())) for text in (label, other))
+    return fold(label) != fold(other) and all(len(word) <= _LONGEST_CODE for word in own ^ others)
 
 
 def _is_slip(key: str, other: str, count: int, other_count: int) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from soundfold import storage
 from soundfold.corpus import atbfl
 from soundfold.corpus.listing import Entry, list_files
-from soundfold.corpus.names import captured, fold, folder_of, is_container, is_date, stem_of
+from soundfold.corpus.names import captured, fold, folder_of, is_container, is_date, mentioned, stem_of
 from soundfold.corpus.problems import Problems
 from soundfold.corpus.rows import to_frame
 from soundfold.corpus.settings import DataSettings
@@ -104,9 +104,7 @@ class Tree:
         wanted = [
             source
             for source in sources
-            if excluded.isdisjoint(
-                map(fold, f"{folder_of(source.entry.file)}{source.covers or ''}".split("/"))
-            )
+            if not excluded & (mentioned(folder_of(source.entry.file)) | mentioned(source.covers or ""))
         ]
         reading = read_sources(wanted, self.settings, problems, trust_scores=self.trust_scores)
         picked = {source.entry.file for source in sources}

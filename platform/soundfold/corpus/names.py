@@ -10,6 +10,18 @@ SPLITS = {
     **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
 }
 
+_ATBFL_SITES = (
+    "BallenyIslands",
+    "Casey",
+    "ElephantIsland",
+    "Greenwich",
+    "Greenwich64S",
+    "Kerguelen",
+    "MaudRise",
+    "RossSea",
+)
+"""Their folders come in several cases, and are spelled as the papers do."""
+_SITE_YEAR = re.compile(r"(.*?)(?<!\d)(19[89]\d|20[0-4]\d)(?:[01]\d)?(?!\d)(?:[^\W_]*)(.*)")
 _CONTAINER = re.compile(
     r"(raw|all)?(audio|wave?|flac|aiff?|mp3|sound|soundscape|recording|clip|data|dataset|raw|file"
     r"|annotation|table|selection|label|raven)s?(files|data|tables)?"
@@ -54,6 +66,27 @@ def is_container(folder: str) -> bool:
 
 def is_date(folder: str) -> bool:
     return bool(_DATE.fullmatch(folder))
+
+
+def split_site_year(name: str) -> tuple[str, str]:
+    """A folder's site, and the name of its site-year if it has a year.
+
+    >>> split_site_year("kerguelen2015"), split_site_year("ElephantIsland2013Aural"), split_site_year("DiLane")
+    (('Kerguelen', 'Kerguelen2015'), ('ElephantIsland', 'ElephantIsland2013Aural'), ('DiLane', ''))
+    """
+    found = _SITE_YEAR.fullmatch(name)
+    site = (found[1].rstrip("-_. ") + found[3]).strip("-_. ") if found else ""
+    if not site:
+        return name, ""
+    spelled = next((known for known in _ATBFL_SITES if fold(known) == fold(site)), site)
+    return spelled, name.replace(site, spelled, 1)
+
+
+def mentioned(folder: str) -> set[str]:
+    """The folded names by which a folder can be excluded: any run of its steps, or a step's site."""
+    steps = folder.split("/")
+    runs = ("".join(steps[first:stop]) for stop in range(len(steps) + 1) for first in range(stop))
+    return {*map(fold, runs), *(fold(split_site_year(step)[0]) for step in steps)} - {""}
 
 
 def captured(pattern: str, text: str) -> str:

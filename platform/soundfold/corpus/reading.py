@@ -19,7 +19,7 @@ from soundfold.corpus.settings import ColumnSettings, DataSettings
 from soundfold.corpus.sources import Reading, Source, read_sources
 from soundfold.errors import UserError, suggestion
 
-NO_RECORDINGS = "no audio"
+NO_AUDIO_KIND = "no audio"
 """The kind of problem that tables without any audio have."""
 
 _RECORDING = [
@@ -89,9 +89,7 @@ def read_corpus(settings: DataSettings, *, header_cache: str | None = None) -> C
 def require_clean(read: Corpus | Annotations) -> None:
     """Raises one error that lists the fatal problems."""
     if fatal := [problem for problem in read.problems if problem.fatal]:
-        skippable = any(problem.kind in ("bad row", "row without audio") for problem in fatal)
-        advice = "\nMend those rows, or go on without them: data.skip_bad_rows=true." if skippable else ""
-        raise UserError(f"The data cannot be used as they are.\n{describe(fatal)}{advice}")
+        raise UserError(f"The data cannot be used as they are.\n{describe(fatal)}")
 
 
 def survey(settings: DataSettings, *, header_cache: str | None = None) -> Survey:
@@ -193,7 +191,7 @@ class _Join:
         good = checks.mark_repeats(
             good.assign(audio=same.factorize()[0][files.index.get_indexer(good["audio"])]), self.problems
         )
-        self.problems.add(NO_RECORDINGS, f"{self.tree.root} holds no audio, so only its tables were read.")
+        self.problems.add(NO_AUDIO_KIND, f"{self.tree.root} holds no audio, so only its tables were read.")
         nothing = pd.DataFrame(columns=review.SPAN, dtype=np.int64)
         recordings = with_headers(files[:0], [], None, self.settings, self.problems).assign(channel=0)
         marks = good[:0].assign(**nothing)
@@ -280,13 +278,15 @@ class _Join:
             return None
         settings = self.settings.model_copy(
             update={
-                "columns": ColumnSettings(classes=()),
+                "columns": ColumnSettings(),
                 "label": "?",
                 "label_pattern": None,
                 "unknown_labels": ("?",),
             }
         )
-        reading = read_sources(map(Source, self.tree.stretches), settings, self.problems)
+        reading = read_sources(
+            [Source(entry, guess_labels=False) for entry in self.tree.stretches], settings, self.problems
+        )
         reading.rows = resolve_labels(reading.rows, settings, Problems()).assign(continued=False)
         rows, lost = self.place(self.match(reading)[0], reading, recordings, Problems())
         self.report(pd.concat([rows, lost]), None)

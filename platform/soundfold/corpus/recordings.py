@@ -94,11 +94,15 @@ def choose_channels(
         own[end].fillna(own[end].groupby(several["folder"]).transform(end)) for end in ("min", "max")
     )
     if torn := list(several.loc[chosen.isna() & (low < high), "file"]):
-        message = f"Calls were marked on several channels of {some(torn, 3)}, or of their folder. Choose one with data.channel, or in a deployments table."
+        message = (
+            f"Calls were marked on several channels of {some(torn, 3)}, or of their folder. "
+            "Choose one with data.channel, or in a deployments table."
+        )
         problems.add("several channels", message)
     chosen = chosen.fillna(low).fillna(1)
     for audio in several.index[chosen > several["channels"]]:
-        message = f"It has {several.at[audio, 'channels']} channels, and no channel {chosen[audio]:g}. Set data.channel."
+        count = several.at[audio, "channels"]
+        message = f"It has {count} channels, and no channel {chosen[audio]:g}. Set data.channel."
         problems.add("no such channel", message, several.at[audio, "file"])
     others = marked[marked["channel"] != chosen[marked["audio"]].to_numpy()]
     message = "It was marked on channel {channel:g}, which is not the one read, so its time there is unknown."

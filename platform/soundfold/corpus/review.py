@@ -157,7 +157,10 @@ def check_review(
             and settings.unlisted is None
             and (left := sorted(set(classes) - {classes[at] for at in ids}))
         ):
-            message = f"{block} has no table for {some(left)}, which stay unknown there. If none was found, set data.unlisted=absent."
+            message = (
+                f"{block} has no table for {some(left)}, so all its time is unknown for that. "
+                "If no such call was found there, set data.unlisted=absent."
+            )
             problems.note("not reviewed", message)
 
     listed = rows[~rows["table"].isin([name for name, facts in tables.items() if facts.only_rows])]

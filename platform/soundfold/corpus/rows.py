@@ -182,6 +182,9 @@ class _Reader:
             texts, self.mark, order, SECONDS.get(unit_of(role, name), 1)
         )
         self.blame_cells(role, faults)
+        if "datetime" in fold(name):
+            stopwatch = np.array([":" in text for text in texts], dtype=bool) & (clocks == IN_FILE)
+            self.blame(stopwatch, f"{name} has lost its date, as happens in spreadsheets.")
         if "utc" in fold(name):
             clocks[clocks == LOCAL] = UTC
         return values, clocks
@@ -201,10 +204,10 @@ class _Reader:
                 clock[counted] = end_clock[counted] = LOCAL
             if "date" in self.roles:
                 end[(clock != IN_FILE) & (start - end > 43_200)] += 86_400  # It ends after midnight.
-            self.blame(
-                (clock != end_clock) & ~np.isnan(start + end),
-                "Its start and end are spelled in different ways.",
-            )
+            # Where only one of them has a zone, the other is on the same clock if the length is plausible.
+            plausible = (clock != IN_FILE) & (end_clock != IN_FILE) & (end - start < 1800)
+            mixed = (clock != end_clock) & ~plausible & ~np.isnan(start + end)
+            self.blame(mixed, "Its start and end are spelled in different ways.")
         else:
             end = start + self.numbers("duration", SECONDS)
         self.blame(np.isnan(start) != np.isnan(end), "It has only one of a start and an end.")

@@ -30,6 +30,7 @@ class Source:
     """The label of all its rows."""
     covers: str | None = None
     """The folder all of whose audio it reviews; the root is empty text."""
+    guess_labels: bool = True
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def _read_table(
     wanted: ColumnSettings = settings.columns
     if source.label:
         wanted = wanted.model_copy(update={"label": False})
-    columns = find_columns(table, wanted, has_label=bool(fallback))
+    columns = find_columns(table, wanted, has_label=bool(fallback), guess=source.guess_labels)
     rows = read_rows(table, columns, settings, has_label=bool(fallback))
     count, roles = len(rows["row"]), columns.roles
     has_own = bool(columns.labels or columns.classes)
