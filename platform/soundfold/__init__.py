@@ -11,12 +11,19 @@ from soundfold.errors import TrialsFailed as TrialsFailed
 from soundfold.errors import UserError as UserError
 
 if TYPE_CHECKING:
+    from soundfold.commands.inspect import inspect as inspect
     from soundfold.commands.models import models as list_models  # noqa: F401
     from soundfold.commands.plan import plan as plan
     from soundfold.commands.run import run as run
     from soundfold.commands.windows import windows as windows
 
-_COMMANDS = {"run": "run", "plan": "plan", "windows": "windows", "list_models": "models"}
+_COMMANDS = {
+    "run": "run",
+    "plan": "plan",
+    "inspect": "inspect",
+    "windows": "windows",
+    "list_models": "models",
+}
 
 
 def __getattr__(name: str) -> Any:

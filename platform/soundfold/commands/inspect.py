@@ -1,7 +1,7 @@
 """`soundfold inspect`: what a corpus holds and what is wrong with it, from tables and headers alone."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -150,19 +150,26 @@ def inspect_text(found: dict[str, Any]) -> str:
         lines += ["", _blocks_text(found["blocks"], list(found["classes"]))]
     if found["labels"]:
         lines += ["", _labels_text(found["labels"]), "Medians, with the 5th to 95th percentile in brackets."]
-    problems = [
-        Problem(**problem | {"fatal": problem["fatal"] and problem["kind"] != NO_AUDIO_KIND})
-        for problem in found["problems"]
-    ]
-    lines += ["", describe(problems, MOST_PROBLEMS_SHOWN) or "No problems found."]
+    lines += ["", describe(_problems(found), MOST_PROBLEMS_SHOWN) or "No problems found."]
     return "\n".join(lines)
+
+
+def first_error(found: dict[str, Any]) -> str:
+    return str(next(problem for problem in _problems(found) if problem.fatal))
+
+
+def _problems(found: dict[str, Any]) -> list[Problem]:
+    """To someone who inspects tables alone, the lack of audio is no error."""
+    problems = (Problem(**problem) for problem in found["problems"])
+    return [
+        replace(problem, fatal=False) if problem.kind == NO_AUDIO_KIND else problem for problem in problems
+    ]
 
 
 def _blocks_text(blocks: list[dict[str, Any]], classes: list[str]) -> str:
     """One class shares the blocks' table. Several get a second one."""
-    total = {"block": "total"} | {
-        key: sum(block[key] for block in blocks) for key in ("recordings", "hours", "windows")
-    }
+    total: dict[str, Any] = {"block": "total"}
+    total |= {key: sum(block[key] for block in blocks) for key in ("recordings", "hours", "windows")}
     for key in ("calls", "positive_windows", "unknown_windows"):
         total[key] = {name: sum(block[key][name] for block in blocks) for name in classes}
 
