@@ -1,10 +1,13 @@
-"""What follows a sweep's last trial: timing each variant, and the tables that look across trials."""
+"""What follows a sweep's last trial: timing each variant, the tables that look across trials, and the report."""
 
 from soundfold import storage
+from soundfold.commands import display
 from soundfold.commands.preparing import Prepared
 from soundfold.commands.sweeping import Sweep
 from soundfold.engine.cluster import Cluster
 from soundfold.experiment.trials import FoldKey, Planned
+from soundfold.report.findings import Findings
+from soundfold.report.page import REPORT, write_page
 from soundfold.report.tables import paper_tables
 from soundfold.results import analysis
 from soundfold.results.folder import RunFolder
@@ -26,6 +29,16 @@ def conclude(prepared: Prepared, sweep: Sweep, folder: RunFolder, cluster: Clust
             folder.write_table(name, table)
     for name, text in paper_tables(folder.summary, tables["efficiency"]).items():
         storage.write(folder.path("tables", name), text)
+    _write_report(folder)
+
+
+def _write_report(folder: RunFolder) -> None:
+    """The results are in the folder by now, and no fault in showing them may make the run seem lost."""
+    try:
+        write_page(Findings(folder, trust=True))  # Any model of the user's own has just been run anyway.
+    except Exception as error:
+        storage.remove(folder.path(REPORT))  # That of an earlier attempt would pass for this one's.
+        display.say(f"The results are safe, but the report could not be written: {error!r}")
 
 
 def _time(prepared: Prepared, sweep: Sweep, cluster: Cluster) -> dict[str, Planned]:

@@ -4,7 +4,9 @@ import math
 
 import pandas as pd
 
+from soundfold import storage
 from soundfold.commands.display import console, table_text
+from soundfold.report.page import REPORT
 from soundfold.results.folder import RunFolder
 
 COLUMNS = {
@@ -24,7 +26,8 @@ def show_results(folder: RunFolder, tracking_command: str) -> None:
         _flattery(folder.table("random_split")),
     ]
     parts += [_choice(folder.table("choice")) if len(folder.manifest.variants) > 1 else ""]
-    parts += [f"Results: {folder.url}\nMLflow:  {tracking_command}"]
+    report = f"Report:  {folder.path(REPORT)}\n" if storage.exists(folder.path(REPORT)) else ""
+    parts += [f"Results: {folder.url}\n{report}MLflow:  {tracking_command}"]
     console().print("\n" + "\n\n".join(filter(None, parts)))
 
 

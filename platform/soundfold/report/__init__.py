@@ -1,1 +1,1 @@
-"""Tables made from a run's results."""
+"""What a run found, as tables, figures and one page. The dashboards draw with the same figures."""

@@ -26,6 +26,15 @@ class HeldOut(BaseModel):
     support_blocks: list[str]
     support_years: list[int]
 
+    @property
+    def support(self) -> str:
+        """In years where the recordings are dated."""
+        count, unit = (
+            (len(self.support_years), "year") if self.support_years else (len(self.support_blocks), "block")
+        )
+        years = f" ({', '.join(map(str, self.support_years))})" if self.support_years else ""
+        return f"{count} {unit}{'s' * (count > 1)}{years}" if count else "none"
+
 
 class Inventory(BaseModel):
     root: str = ""

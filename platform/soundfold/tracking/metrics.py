@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from soundfold.hashing import digest
+from soundfold.report.protocol import flattened
 from soundfold.results.scorebook import METRICS
 
 BY_CLASS = ("ap", "f1")
@@ -38,14 +39,10 @@ def safe(name: str) -> str:
     return name if kept == name else f"{kept}_{digest(name)[:4]}"
 
 
-def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    params = {}
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            params |= flattened(value, f"{prefix}{safe(key)}.")
-        elif value is not None:
-            params[f"{prefix}{safe(key)}"] = str(value)
-    return params
+def params(settings: Mapping[str, Any]) -> dict[str, str]:
+    """Settings under the dotted keys that overrides use."""
+    flat = flattened(settings).items()
+    return {".".join(map(safe, key.split("."))): str(value) for key, value in flat}
 
 
 def _by_key(values: Iterable[tuple[str, str, str, str, float]]) -> dict[str, float]:

@@ -2,53 +2,68 @@
 
 import shlex
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from soundfold import storage
-from soundfold.experiment.loading import EXPERIMENT_FILE
 from soundfold.experiment.settings import TrackingSettings
 from soundfold.experiment.trials import FoldKey
+from soundfold.experiment.variants import VARIED
 from soundfold.hashing import digest
-from soundfold.results.folder import TABLES, RunFolder
+from soundfold.report.findings import PLACE, Findings
+from soundfold.results.folder import RunFolder
+from soundfold.results.scorebook import ERROR
 from soundfold.tracking.courier import Courier
-from soundfold.tracking.metrics import flattened, fold_metrics, safe, scope_metrics
+from soundfold.tracking.database import DATABASE, Database
+from soundfold.tracking.metrics import fold_metrics, params
+from soundfold.tracking.parents import conclusions
 from soundfold.tracking.tree import Node, Tree, Update
 from soundfold.training import files
 
-DATABASE = "mlflow.db"
 PATIENCE_WHEN_INTERRUPTED_S = 5
+ERROR_CHARACTERS = 4000
+
+
+def root_key(folder: RunFolder) -> str:
+    """Stays the same when the folder is moved or a variant is added."""
+    return digest(folder.id, folder.manifest.base_key)
 
 
 class Tracker:
     """No method waits for MLflow but `close`."""
 
-    def __init__(self, folder: RunFolder, settings: TrackingSettings) -> None:
-        self._folder, self._settings, self._manifest = folder, settings, folder.manifest
-        home = folder.url if storage.is_local(folder.url) else str(storage.cache_folder() / folder.id)
-        self._database = Path(home, DATABASE)
-        self.uri = settings.uri or f"sqlite:///{self._database}"
-        manifest = self._manifest
-        self._tags = {"code_version": manifest.code_version, "data_fingerprint": manifest.data_fingerprint}
-        shared = [flattened(variant.settings) for variant in manifest.variants]
-        self._root = Node(
-            digest(folder.id, manifest.base_key), manifest.name, None, tags=self._tags | {"level": "run"}
-        )
-        self._variants = {
-            variant.name: self._child(self._root, variant.name, "variant", params, variant.key)
-            for variant, params in zip(manifest.variants, shared, strict=True)
+    def __init__(self, folder: RunFolder, settings: TrackingSettings, mirror: Database | None = None) -> None:
+        """A `mirror` is written in place of the run's own store, and gets no checkpoints."""
+        self._folder, self._settings, self._mirror = folder, settings, mirror
+        self._database = mirror or (None if settings.uri else Database.of(folder))
+        self.uri = self._database.uri if self._database else str(settings.uri)
+        manifest = folder.manifest
+        tags = {
+            "level": "run",
+            "code_version": manifest.code_version,
+            "data_fingerprint": manifest.data_fingerprint,
         }
+        shared = {key: value for key, value in manifest.variants[0].settings.items() if key not in VARIED}
+        self._root = Node(root_key(folder), manifest.name, None, params(shared), tags)
+        self._variants: dict[str, Node] = {}
+        self._blocks: dict[tuple[str, str], Node] = {}
+        for variant in manifest.variants:
+            own = params(variant.settings) | dict.fromkeys(variant.searched, "searched")
+            node = self._variants[variant.name] = _child(
+                self._root, "variant", variant.name, variant.key, own
+            )
+            for block, count in variant.trials.items():
+                self._blocks[variant.name, block] = _child(node, "test_block", block, trials=str(count))
+        self._error: Exception | None = None
         self._courier = Courier(self._connect)
         self._courier.send(Update(self._root))
+        # The whole plan shows from the start, which is also how a dashboard knows what is still to come.
+        for node in self._blocks.values():
+            self._courier.send(Update(node, status=None))
 
     @property
     def command(self) -> str:
         """What opens the run in a browser."""
-        if self.uri.startswith("http"):
-            return self.uri
-        return f"mlflow ui --backend-store-uri {shlex.quote(self.uri)}"
+        return self.uri if self.uri.startswith("http") else f"soundfold ui {shlex.quote(self._folder.url)}"
 
     def progressed(self, key: FoldKey, trial_id: str, history: list[dict[str, float]]) -> None:
         self._courier.send(Update(self._fold(key, trial_id), history=history))
@@ -56,76 +71,80 @@ class Tracker:
     def finished(self, key: FoldKey, result: Mapping[str, Any], rows: Iterable[Mapping[str, Any]]) -> None:
         """Given the trial's `result.json` and its rows of `trials.csv`."""
         metrics = fold_metrics(rows) | {"best_epoch": result["best_epoch"]}
-        weights = self._folder.path("trials", result["id"], files.WEIGHTS)
-        node, tags = self._fold(key, result["id"]), {"device": result["device"]}
+        weights = [] if self._mirror else [self._folder.path("trials", result["id"], files.WEIGHTS)]
+        node, tags = (
+            self._fold(key, result["id"], result["settings"]),
+            {"device": result["device"], "error": ""},
+        )
         self._courier.send(
-            Update(node, "FINISHED", digest(metrics), result["history"], metrics, tags, [weights])
+            Update(node, "FINISHED", digest(metrics), result["history"], metrics, tags, weights)
         )
 
     def failed(self, key: FoldKey, trial_id: str, error: str) -> None:
-        self._courier.send(Update(self._fold(key, trial_id), "FAILED", tags={"error": error[-4000:]}))
+        tags = {"error": error[-ERROR_CHARACTERS:]}
+        self._courier.send(Update(self._fold(key, trial_id), "FAILED", digest(tags), tags=tags))
 
     def conclude(self) -> None:
-        """Gives the parents their means and deviations, from the folder's tables."""
-        folder, best = self._folder, {}
-        trials, summary, efficiency = (
-            folder.trials,
-            folder.summary,
-            folder.table("efficiency").set_index("variant"),
-        )
-        broken = set(
-            trials.loc[trials["status"] != "done", ["variant", "test_block"]].itertuples(index=False)
-        )
-        scopes = {key: scope_metrics(rows) for key, rows in summary.groupby(["variant", "scope"])}
-        for name, node in self._variants.items():
-            for block in self._manifest.sites:
-                self._end(self._block(name, block), scopes.get((name, block), {}), (name, block) in broken)
-            macro, micro = (scopes.get((name, scope), {}) for scope in ("macro", "micro"))
-            costs = pd.to_numeric(efficiency.loc[name].drop(["block", "device"])).dropna().to_dict()
-            metrics = macro | {f"micro/{key}": value for key, value in micro.items()} | costs
-            self._end(node, metrics, any(variant == name for variant, _ in broken))
-            best |= {
-                f"{safe(name)}/{key}": macro[key] for key in ("window_ap", "window_ap_std") if key in macro
-            }
-        tables = [folder.path(name) for name in (EXPERIMENT_FILE, *(f"{table}.csv" for table in TABLES))]
-        self._end(self._root, best, bool(broken), tables)
+        """Gives the parents their means, deviations, descriptions and figures, from the folder's tables."""
+        try:
+            for update in conclusions(Findings(self._folder), self._root, self._variants, self._blocks):
+                self._courier.send(update)
+        except Exception as error:  # Like any other fault of tracking, it must not fail the run.
+            self._error = error
+
+    def replay(self) -> None:
+        """Sends all that the folder holds. It needs neither the corpus nor a cluster."""
+        run = Findings(self._folder)
+        for place, rows in run.trials.dropna(subset="trial").groupby(PLACE, sort=False):
+            key, (status, trial) = FoldKey(*place), rows.iloc[0][["status", "trial"]]
+            if status == "done" and (result := run.result(trial)):
+                self.finished(key, result, rows.to_dict("records"))
+            elif status == "failed":
+                self.failed(
+                    key, trial, (storage.read(self._folder.path("trials", trial, ERROR)) or b"").decode()
+                )
+        self.conclude()
 
     def close(self, *, interrupted: bool = False) -> Exception | None:
         """The error that kept MLflow from being brought up to date, if there was one."""
         error = self._courier.close(PATIENCE_WHEN_INTERRUPTED_S if interrupted else None)
-        if not (self._settings.uri or storage.is_local(self._folder.url)) and self._database.exists():
-            storage.write(self._folder.path(DATABASE), self._database.read_bytes())
-        return error
+        if self._kept_at_url and self._database and (data := self._database.snapshot()):
+            storage.write(self._folder.path(DATABASE), data)
+        return error or self._error
+
+    @property
+    def _kept_at_url(self) -> bool:
+        return not (self._mirror or storage.is_local(self._folder.url))
 
     def _connect(self) -> Tree:
-        artifacts = None
-        if not self._settings.uri:
-            if not self._database.exists() and (kept := storage.read(self._folder.path(DATABASE))):
-                storage.write(str(self._database), kept)
-            self._database.parent.mkdir(parents=True, exist_ok=True)
-            artifacts = str(self._database.with_name("mlartifacts"))
-            if self._folder.url.startswith(("s3://", "gs://")):  # The stores that MLflow can write to.
-                artifacts = self._folder.path("mlartifacts")
-        return Tree(self.uri, self._settings.experiment, artifacts, self._root.key)
+        if (database := self._database) is None:
+            return Tree(self.uri, self._settings.experiment, None, self._root.key)
+        database.path.parent.mkdir(parents=True, exist_ok=True)
+        if (
+            self._kept_at_url
+            and not database.path.exists()
+            and (kept := storage.read(self._folder.path(DATABASE)))
+        ):
+            storage.write(str(database.path), kept)
+        if database.path.exists():
+            database.relocate()
+        return Tree(self.uri, self._settings.experiment, database.artifacts, self._root.key)
 
-    def _end(
-        self, node: Node, metrics: dict[str, float], failed: bool, artifacts: Iterable[str] = ()
-    ) -> None:
-        state = digest(metrics, self._manifest.key if node is self._root else None)
-        status = "FAILED" if failed else "FINISHED"
-        self._courier.send(Update(node, status, state, metrics=metrics, artifacts=list(artifacts)))
+    def _fold(self, key: FoldKey, trial_id: str, settings: Mapping[str, Any] | None = None) -> Node:
+        """What a search chose is known only from a finished trial's settings, so parameters wait for them."""
+        block = self._blocks[key.variant, key.test_block]
+        name = f"fold {key.inner_fold}" + (f" repeat {key.repeat}" if key.repeat else "")
+        tags = {"inner_fold": str(key.inner_fold), "repeat": str(key.repeat), "trial": trial_id}
+        return _child(block, "fold", name, trial_id, params(settings or {}), **tags)
 
-    def _block(self, variant: str, block: str) -> Node:
-        return self._child(self._variants[variant], block, "test_block")
 
-    def _fold(self, key: FoldKey, trial_id: str) -> Node:
-        name = f"fold {key.inner_fold}" + (f", repeat {key.repeat}" if key.repeat else "")
-        node = self._child(self._block(key.variant, key.test_block), name, "fold", identity=trial_id)
-        node.tags.update(inner_fold=str(key.inner_fold), repeat=str(key.repeat), trial=trial_id)
-        return node
-
-    def _child(
-        self, parent: Node, name: str, level: str, params: dict[str, str] | None = None, identity: str = ""
-    ) -> Node:
-        tags = parent.tags | {"level": level} | ({} if level == "fold" else {level: name})
-        return Node(digest(parent.key, name, identity), name, parent, params or parent.params, tags)
+def _child(
+    parent: Node, level: str, name: str, identity: str = "", own: dict[str, str] | None = None, **tags: str
+) -> Node:
+    """Its name ends in its parent's, so that it still says what it is in a filtered table or a chart."""
+    inherited = {key: value for key, value in parent.tags.items() if key != "trials"}
+    tags = inherited | {"level": level} | ({} if level == "fold" else {level: name}) | tags
+    shown = name if parent.parent is None else f"{name}, {parent.name}"
+    return Node(
+        digest(parent.key, name, identity), shown, parent, parent.params if own is None else own, tags
+    )

@@ -1,0 +1,15 @@
+"""`soundfold report`: one page that says what a run found."""
+
+import os
+
+from soundfold.report.findings import Findings
+from soundfold.report.page import write_page
+from soundfold.results.folder import RunFolder
+
+
+def report(run: str | os.PathLike[str] | RunFolder, *, trust: bool = False) -> str:
+    """Writes `report.html` in a run folder, finished or not, and gives its path or URL.
+
+    Saliency for a model of somebody's own runs its code, and so needs `trust`.
+    """
+    return write_page(Findings(run if isinstance(run, RunFolder) else RunFolder.open(run), trust))
