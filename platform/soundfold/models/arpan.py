@@ -4,9 +4,11 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from soundfold.models.attention import ChannelAttention, SpatialAttention
 from soundfold.models.output import Classifier, Output, Shape
+from soundfold.models.pooling import MaxPool
 from soundfold.models.settings import ArpanSettings
 
 EMBEDDING = 256
@@ -37,13 +39,20 @@ class Block(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
         """The new features, and the map of spatial attention if there is one."""
-        features = self.activation(self.dropout(self.norm(self.conv(features))))
+        features = self.activation(self.dropout(self.norm(self._convolve(features))))
         if self.channel is not None:
             features = features * self.channel(features)
         if self.spatial is None:
             return self.pool(features), None
         where = self.spatial(features)
         return self.pool(features * where), where
+
+    def _convolve(self, features: Tensor) -> Tensor:
+        if not (torch.compiler.is_compiling() and self.conv.in_channels == 1):
+            return self.conv(features)  # type: ignore[no-any-return]
+        # With one channel the compiler cannot tell that memory is channels-last, and reorders the largest map.
+        inputs, weight = (functional.pad(part, (0, 0, 0, 0, 0, 1)) for part in (features, self.conv.weight))
+        return functional.conv2d(inputs, weight, self.conv.bias, padding=self.conv.padding)
 
 
 class Tokens(nn.Module):
@@ -85,7 +94,7 @@ class Arpan(nn.Module):
                 dropout=settings.dropout if in_stem or settings.dropout_in == "all" else 0.0,
                 activation=nn.Sigmoid() if last and settings.last_activation == "sigmoid" else nn.ReLU(),
                 attention=settings.attention if last or settings.attention_in == "all" else "none",
-                pool=_max_pool(shape, pooled),
+                pool=MaxPool(pooled),
             )
             self.blocks.append(block)
             channels, shape = out_channels, pooled
@@ -112,12 +121,3 @@ class Arpan(nn.Module):
 def _halved(shape: Shape, most: Shape | None) -> Shape:
     height, width = (min(max(size // 2, 1), limit) for size, limit in zip(shape, most or shape, strict=True))
     return height, width
-
-
-def _max_pool(shape: Shape, pooled: Shape) -> nn.Module:
-    """Adaptive pooling, through the faster plain kernel where that is the same thing."""
-    if shape == pooled:
-        return nn.Identity()
-    if shape[0] % pooled[0] or shape[1] % pooled[1]:
-        return nn.AdaptiveMaxPool2d(pooled)
-    return nn.MaxPool2d((shape[0] // pooled[0], shape[1] // pooled[1]))

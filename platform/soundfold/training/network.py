@@ -25,9 +25,17 @@ class Network(nn.Module):
     def forward(self, inputs: Tensor) -> Output:
         return self._run(self.model, inputs, self.dtype)
 
-    @torch.no_grad()
     def logits(self, inputs: Callable[[Indices], Tensor], n_rows: int) -> Tensor:
-        """The logits of rows 0 to `n_rows`, on the CPU. Each is computed by one worker and given to all."""
+        return self.collect(inputs, n_rows, lambda output, _: output.logits)
+
+    @torch.no_grad()
+    def collect(
+        self, inputs: Callable[[Indices], Tensor], n_rows: int, read: Callable[[Output, Indices], Tensor]
+    ) -> Tensor:
+        """What `read` takes from the outputs of rows 0 to `n_rows`, on the CPU.
+
+        Each row is computed by one worker and given to all.
+        """
         self.eval()
         worker, size = self.worker, SCORING_BATCH[self.worker.device.type]
         # With fewer batches than workers, the others score one anyway, to learn the shape.
@@ -35,10 +43,11 @@ class Network(nn.Module):
         result = None
         for start in starts or [n_rows]:
             # All batches have one shape, so nothing is compiled again and no score depends on its batch.
-            logits = self(inputs(np.minimum(np.arange(start, start + size), n_rows - 1))).logits
+            rows = np.minimum(np.arange(start, start + size), n_rows - 1)
+            values = read(self(inputs(rows)), rows)
             if result is None:
-                result = logits.new_zeros((n_rows, logits.shape[1]))
-            result[start : start + size] = logits[: n_rows - start]
+                result = values.new_zeros((n_rows, *values.shape[1:]))
+            result[start : start + size] = values[: n_rows - start]
         assert result is not None
         return worker.sum(result).cpu()
 
