@@ -19,8 +19,8 @@ def test_aliases_and_classes_gather_labels(tmp_path):
     assert [call[1:3] for call in calls(corpus)] == [("blue", 0), ("blue", 1), ("dcall", 1)]
 
 
-def test_letter_case_parts_only_short_codes(tmp_path):
-    assert corpus_of(tmp_path, "Fin", "fin", "fin", "a", "A").classes == ("A", "a", "fin")
+def test_letter_case_parts_only_single_letters(tmp_path):
+    assert corpus_of(tmp_path, "Fin", "fin", "fin", "fin.", "a", "A").classes == ("A", "a", "fin")
 
 
 def test_words_of_doubt_and_absence_are_no_classes(tmp_path):
@@ -30,7 +30,7 @@ def test_words_of_doubt_and_absence_are_no_classes(tmp_path):
     assert corpus_of(tmp_path, "noise", classes={"ship": "noise"}).calls["unknown"].tolist() == [False]
 
 
-@pytest.mark.parametrize("slip", ["humpbak", "humbpack", "hump back", "humpback.", "hampback"])
+@pytest.mark.parametrize("slip", ["humpbak", "humbpack", "hump back", "hampback"])
 def test_a_likely_misspelling_is_reported(tmp_path, slip):
     found = problem(corpus_of(tmp_path, "humpback", "humpback", slip), "labels that look alike")
     assert f"{{{slip!r}: 'humpback'}}" in found.message

@@ -214,3 +214,13 @@ def test_calls_on_several_channels_need_a_choice(tmp_path):
     table(tmp_path, "a.txt", SPECIES, f"{ROW}|fin", "2|Spectrogram 1|2|6|9|15|30|fin")
     assert problem(read(tmp_path), "several channels").fatal
     assert labels(clean(tmp_path, channel=2), 5) == [-1, 1]
+
+
+def test_a_header_alone_reviews_a_site_only_if_it_is_named_for_it(tmp_path):
+    audio(tmp_path, "audio/A/a.wav", "audio/B/b.wav", "audio/C/c.wav")
+    table(tmp_path, "tables/A/a.txt", SPECIES, f"{ROW}|fin")
+    table(tmp_path, "tables/B/deleted.txt", SPECIES)
+    table(tmp_path, "tables/C.txt", SPECIES)
+    corpus = clean(tmp_path)
+    assert [span[0] for span in reviewed(corpus)] == ["audio/A/a.wav", "audio/C/c.wav"]
+    assert problem(corpus, "table without audio").file == "tables/B/deleted.txt"

@@ -109,6 +109,8 @@ def test_the_humpback_set(test_data):
     root = test_data / "humpback-samana"
     with pytest.raises(UserError, match=r"data\.label_pattern"):
         clean(root)
+    with pytest.raises(UserError, match=r"data\.reviewed=rows"):
+        clean(root, **HUMPBACK | {"reviewed": None})
     found = survey(DataSettings(root=str(root), **HUMPBACK))
     assert found.rows["status"].value_counts().to_dict() == {"present": 593, "absent": 174, "unknown": 11}
     assert (found.corpus.classes, len(blocks(found.corpus))) == (("humpback",), 5)

@@ -54,6 +54,7 @@ def saved(folder, text, encoding="utf-8"):
         CLEAN.replace("1234.25", "1.23425E+03"),
         "\ufeff" + CLEAN,
         "Calls of 2024, by site\nFile:,export.csv\n\n" + CLEAN,
+        CLEAN + "Total,,4.5,1238.25,,\n",
         GERMAN,
         "sep=;\n" + GERMAN.replace("1234", "1.234").replace("2000", "2.000"),
         GERMAN.replace("1234", "1\xa0234"),
@@ -225,3 +226,13 @@ def test_what_is_written_reads_back(tmp_path_factory, label, start_s, length_s):
     row = ["=a.wav", label, start_s, start_s + length_s, np.nan, np.nan]
     path = saved(tmp_path_factory.getbasetemp(), to_csv(pd.DataFrame([row], columns=PLAIN_COLUMNS[:6])))
     np.testing.assert_equal(rows(path), [row])
+
+
+def test_details_of_an_export_are_not_taken_for_the_header(tmp_path):
+    found = rows(saved(tmp_path, "Date,2024-01-31\nfile,owl\na.wav,1\n"))
+    assert [call[:2] for call in found] == [["a.wav", "owl"]]
+
+
+def test_an_empty_column_of_labels_is_not_replaced_by_another(tmp_path):
+    path = saved(tmp_path, "file,label,start_s,end_s,weather\na.wav,,1,2,rain\n")
+    assert read_annotations(str(path)).calls[["label", "status"]].to_numpy().tolist() == [["", "unknown"]]

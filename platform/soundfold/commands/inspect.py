@@ -12,7 +12,7 @@ from soundfold.commands.display import table_text
 from soundfold.corpus.annotations import PLAIN_COLUMNS
 from soundfold.corpus.names import some
 from soundfold.corpus.problems import describe
-from soundfold.corpus.reading import NO_AUDIO_KIND, Survey, survey
+from soundfold.corpus.reading import NO_AUDIO_KIND, NO_CALLS_KIND, Survey, survey
 from soundfold.corpus.records import Problem
 from soundfold.corpus.settings import ABSENT_LABELS, UNKNOWN_LABELS
 from soundfold.corpus.writing import to_csv
@@ -27,6 +27,8 @@ from soundfold.features.windows import Windows, index_windows
 MOST_PROBLEMS_SHOWN = 20
 """Of each kind, in the text. The JSON value has more."""
 MOST_CLASSES_BY_BLOCK = 12
+TOO_LITTLE = (NO_AUDIO_KIND, NO_CALLS_KIND)
+"""These stop a run, but are no fault to someone who only looks at the data."""
 QUANTILES = {"p5": 0.05, "median": 0.5, "p95": 0.95}
 
 
@@ -36,7 +38,7 @@ def inspect(
     """Blocks, labels and problems. `calls` names a CSV file for every row as it was read.
 
     Faults of the data do not raise: they are in `problems`, and `ok` is false if one of them is fatal.
-    Tables without audio are `ok`, although they cannot be trained on.
+    Tables without audio or without calls are `ok`, although they cannot be trained on.
     """
     settings = load(experiment, overrides)
     data = settings.data
@@ -62,7 +64,7 @@ def inspect(
         "blocks": _blocks(found, rows, windows),
         "labels": _labels(rows),
         "problems": [asdict(problem) for problem in problems],
-        "ok": not any(problem.fatal and problem.kind != NO_AUDIO_KIND for problem in problems),
+        "ok": not any(problem.fatal and problem.kind not in TOO_LITTLE for problem in problems),
     }
 
 
@@ -73,7 +75,7 @@ def _windows(found: Survey, settings: Experiment) -> Windows | None:
 
 
 def _write_calls(found: Survey, url: str) -> None:
-    if url in {storage.join(found.corpus.root, table.partition("#")[0]) for table in found.tables}:
+    if url in found.tables.values():
         raise UserError(f"--calls would replace {url}, which is one of the tables that were read.")
     rows = found.rows
     # Read back without these settings, a user's own word for "no call" would be taken for a class.
@@ -159,11 +161,8 @@ def first_error(found: dict[str, Any]) -> str:
 
 
 def _problems(found: dict[str, Any]) -> list[Problem]:
-    """To someone who inspects tables alone, the lack of audio is no error."""
     problems = (Problem(**problem) for problem in found["problems"])
-    return [
-        replace(problem, fatal=False) if problem.kind == NO_AUDIO_KIND else problem for problem in problems
-    ]
+    return [replace(problem, fatal=False) if problem.kind in TOO_LITTLE else problem for problem in problems]
 
 
 def _blocks_text(blocks: list[dict[str, Any]], classes: list[str]) -> str:

@@ -38,7 +38,7 @@ def sources(
     tables: list[Entry], audio: list[Entry], settings: DataSettings, problems: Problems
 ) -> list[Source]:
     """The tables beside each `wav` folder, with the call type that the library's index or their name gives."""
-    listed = {}
+    listed: dict[tuple[str, str], str] = {}
     for index in (entry for entry in tables if fold(stem_of(entry.file)) == _INDEX):
         listed |= _read_index(index, settings, problems)
     sites, found = _site_folders(audio), []
@@ -96,4 +96,5 @@ def _read_index(entry: Entry, settings: DataSettings, problems: Problems) -> dic
         for name in table.header
         if fold(name).endswith("ravenfile")
         for folder, cell in zip(folders, columns[fold(name)], strict=True)
+        if folder and cell
     }

@@ -137,7 +137,8 @@ def _stated(
     """What the rows say of each recording in a column. `by_folder` extends that to neighbours without rows."""
     said = rows.loc[(rows[column] != "") & rows["audio"].isin(files.index)].drop_duplicates(["audio", column])
     for row in said[said.duplicated("audio")].itertuples():
-        message = f"It gives {files.at[row.audio, 'file']} the {column} {getattr(row, column)!r}, unlike an earlier row."
+        file = files.at[row.audio, "file"]
+        message = f"It gives {file} the {column} {getattr(row, column)!r}, unlike an earlier row."
         problems.add(f"two {column}s for one recording", message, row.table, row.row)
     values = said.drop_duplicates("audio").set_index("audio")[column].reindex(files.index)
     if by_folder:
@@ -179,7 +180,7 @@ def join_groups(group: pd.Series, keys: list[pd.Series]) -> pd.Series:
 def add_blocks(
     files: pd.DataFrame, settings: DataSettings, problems: Problems, *, split_one_site: bool
 ) -> pd.DataFrame:
-    """Adds `block`. With nothing else to hold out, it is the day, or failing that the group."""
+    """Adds `block`. With nothing else to hold out, it is the day, the split or the group."""
     if files.empty:
         return files.assign(block=files["site"])
     site = files["site"].replace("", ONLY_SITE)
@@ -206,6 +207,7 @@ def add_blocks(
         fallbacks = (
             ("folders", files["date_folder"].replace("", None)),
             ("days", start.dt.strftime("%Y-%m-%d")),
+            ("splits", files["split"].replace("", None)),
             ("recordings", files["group"]),
         )
         for name, fallback in fallbacks if settings.block_by in ("site", "site-year") else ():

@@ -28,6 +28,7 @@ _TIME = (
     r"(?:[T_ ,]+(?P<H>\d{1,2}):(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,](?P<f>\d+))?)? ?(?P<p>[AP]M)?"
     r"|[T_ ](?P<HMS>\d{6}))? ?(?P<z>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?"
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)?")
 _YEAR_LAST = r"(?P<a>\d{1,2})(?P<mark>[-/.])(?P<b>\d{1,2})[-/.](?P<Y>\d{4})"
 _IN_CELLS = tuple(
     re.compile(date + _TIME, re.IGNORECASE)
@@ -95,6 +96,9 @@ def date_order(cells: Iterable[str]) -> str | None:
 
 def parse_datetime(text: str, order: str | None) -> datetime:
     """Raises a `ValueError` that completes the sentence "The cell ..."."""
+    if _ISO.fullmatch(text):  # By far the most common spelling, for which Python has a fast parser.
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
     found = next(filter(None, (pattern.fullmatch(text) for pattern in _IN_CELLS)), None)
     if found is None:
         raise ValueError("is not a date-time such as 2024-02-01 13:05:09.5")

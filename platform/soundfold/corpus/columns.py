@@ -90,6 +90,10 @@ def unit_of(role: str, name: str) -> str:
     return last[0] if last and last[0] in units else ""
 
 
+def holds_scores(table: Table, column: int) -> bool:
+    return any(map(_FRACTION.fullmatch, _values(table, column)))
+
+
 def without_scores(cells: list[str], *, always: bool) -> list[str]:
     """Blanks the scores that a detector left in a column of labels. `1.0` alone may be a label."""
     distinct = set(cells)
@@ -275,12 +279,14 @@ def _settle_labels(
         and not _ABOUT_THE_ROW.fullmatch(fold(table.header[at]))
         and not ("selection" in columns.roles and _MEASUREMENT.search(table.header[at]))
         and _values(table, at) - MISSING
+        and not any(map(names_audio, table.columns[at][:20]))
     ]
     if "selection" not in columns.roles and settings.classes is None:
         columns.classes = [at for at in spare if _is_flag(table, at)]
     if columns.classes or not table.rows:
         return
-    _settle_unnamed_labels(table, columns, spare, has_label)
+    if not known or min(known)[0] > 0:  # Raven adds an empty Annotation, but a column called label is meant.
+        _settle_unnamed_labels(table, columns, spare, has_label)
     if known and not columns.labels:
         columns.labels = [min(known)[1]]
 
@@ -295,7 +301,7 @@ def _settle_unnamed_labels(table: Table, columns: Columns, spare: list[int], has
     worded = [
         at for at in spare if at not in remarks and not all(map(_NUMERIC.fullmatch, _values(table, at)))
     ]
-    scored = [at for at in spare if any(map(_FRACTION.fullmatch, _values(table, at)))]
+    scored = [at for at in spare if holds_scores(table, at)]
     timed = "start" in columns.roles
     if timed and len(worded) > 1:
         raise _ambiguous(table, "label", worded)

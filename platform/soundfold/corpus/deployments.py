@@ -1,5 +1,6 @@
 """When each recording began, in UTC, and what is known of the recorder that made it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -12,6 +13,7 @@ from soundfold.corpus.layouts import Tree
 from soundfold.corpus.listing import Entry
 from soundfold.corpus.names import fold, folder_of, some
 from soundfold.corpus.problems import Problems, describe
+from soundfold.corpus.rows import tidy
 from soundfold.corpus.settings import DataSettings
 from soundfold.corpus.tables import TableError, open_tables
 from soundfold.errors import UserError
@@ -139,23 +141,17 @@ def _read_rows(entry: Entry, settings: DataSettings) -> list[tuple[int, dict[str
         raise TableError(
             "No row names columns such as folder, site, timezone, channel, start and end."
         ) from error
-    if extra := [
-        row
-        for column in table.columns[len(table.header) :]
-        for row, cell in zip(table.rows, column, strict=True)
-        if cell.strip()
-    ]:
-        raise TableError(
-            "It has more cells than the header. Quote any text that holds the separator.", min(extra)
-        )
-    columns = {}
-    for at, name in reversed(list(enumerate(table.header))):
-        if role := _ROLES.get(fold(name)):
-            in_utc = role in ("start", "end") and "utc" in fold(name)
-            columns[role] = [
-                f"{cell}Z" if in_utc and ":" in cell[-7:] and "+" not in cell and cell[-1].isdigit() else cell
-                for cell in table.cells(at)
-            ]
+    for column in table.columns[len(table.header) :]:
+        for row in (row for row, cell in zip(table.rows, column, strict=True) if cell.strip()):
+            raise TableError(
+                "It has more cells than the header. Quote any text that holds the separator.", row
+            )
+    columns: dict[str, list[str]] = {}
+    for at, name in enumerate(table.header):
+        if (role := _ROLES.get(fold(name))) and role not in columns:
+            columns[role] = table.cells(at)
+            if role in ("start", "end") and "utc" in fold(name):
+                columns[role] = [re.sub(r"^([^+]*:[\d.]+)$", r"\1Z", cell) for cell in columns[role]]
     return [(row, {role: cells[at] for role, cells in columns.items()}) for at, row in enumerate(table.rows)]
 
 
@@ -183,4 +179,4 @@ def _deployment(
     if limits["end"] <= limits["start"]:
         problems.add("bad deployment", "It ends before it starts.", table, row)
         return None
-    return Deployment(zone, cells.get("site", ""), float(channel or "nan"), *limits.values())
+    return Deployment(zone, tidy(cells.get("site", "")), float(channel or "nan"), *limits.values())

@@ -7,10 +7,9 @@ from dataclasses import astuple
 
 from soundfold import storage
 from soundfold.corpus.audio import Header, UnreadableAudio, read_header
-from soundfold.corpus.listing import Entry
+from soundfold.corpus.listing import REMOTE_THREADS, Entry
 
 _CACHE_NAME = "headers-v1.json"
-_REMOTE_THREADS = 32
 
 
 def read_headers(entries: Sequence[Entry], cache: str | None = None) -> list[Header | str]:
@@ -30,7 +29,7 @@ def read_headers(entries: Sequence[Entry], cache: str | None = None) -> list[Hea
             denied[entry.stamp] = f"it cannot be opened ({error.strerror or error})"
 
     local = all(storage.is_local(entry.url) for entry in missing)
-    with ThreadPoolExecutor(1 if local else _REMOTE_THREADS) as pool:
+    with ThreadPoolExecutor(1 if local else REMOTE_THREADS) as pool:
         list(pool.map(fetch, missing))
     if cache_url and len(missing) > len(denied):
         storage.write(cache_url, json.dumps(kept))

@@ -1,6 +1,7 @@
 """From labels as they were written to statuses and classes."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -15,7 +16,7 @@ from soundfold.errors import suggestion
 MAX_CLASSES = 20_000
 MOST_LABELS_COMPARED = 1_000
 
-_LONGEST_CODE = 2  # Bird song has syllables a and A, so case tells such short labels apart.
+_LONGEST_CODE = 2
 
 
 def resolve_labels(rows: pd.DataFrame, settings: DataSettings, problems: Problems) -> pd.DataFrame:
@@ -38,7 +39,7 @@ def resolve_labels(rows: pd.DataFrame, settings: DataSettings, problems: Problem
         label = aliases[found] if (found := alias_of(label)) else label
         if found := setting_of(label):
             label = found
-        elif len(label) > _LONGEST_CODE and (usual := spelling.setdefault(label.casefold(), label)) != label:
+        elif (usual := spelling.setdefault(_essence(label), label)) != label:
             problems.note("labels that look alike", f"{label!r} is read as {usual!r}.")
             label = usual
         status = statuses.get(label, "")
@@ -60,15 +61,21 @@ def resolve_labels(rows: pd.DataFrame, settings: DataSettings, problems: Problem
     return rows.assign(label=meant["label"], status=status, any_class=meant["any_class"])[~void]
 
 
+def _essence(label: str) -> str:
+    """What two spellings of one label share. Bird song has syllables a and A, so one letter keeps its case."""
+    plain = unicodedata.normalize("NFKC", label).removesuffix(".") or label
+    return plain.casefold() if len(plain) > 1 else plain
+
+
 class _Spellings:
     """Finds the label in a setting that is meant: the very one, or else one in another case."""
 
     def __init__(self, labels: Iterable[str]) -> None:
         self._exact = dict.fromkeys(labels)
-        self._folded = {label.casefold(): label for label in reversed(self._exact)}
+        self._folded = {_essence(label).casefold(): label for label in reversed(self._exact)}
 
     def __call__(self, label: str) -> str | None:
-        return label if label in self._exact else self._folded.get(label.casefold())
+        return label if label in self._exact else self._folded.get(_essence(label).casefold())
 
 
 def find_classes(

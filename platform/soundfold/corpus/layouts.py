@@ -4,6 +4,7 @@ To add one, write its two functions, put it in `LAYOUTS` and add its name to `Da
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -18,12 +19,9 @@ from soundfold.corpus.names import captured, fold, folder_of, is_container, is_d
 from soundfold.corpus.problems import Problems
 from soundfold.corpus.rows import to_frame
 from soundfold.corpus.settings import DataSettings
-from soundfold.corpus.sources import Reading, Source, TableFacts, read_sources
+from soundfold.corpus.sources import FOLDERS, Reading, Source, TableFacts, read_sources
 from soundfold.corpus.tables import TABLE_SUFFIXES
 from soundfold.errors import UserError, suggestion
-
-FOLDERS = "(folders)"
-"""Stands for the table where labels come from the folders of the audio."""
 
 _PROSE = re.compile(r"readme|licen[cs]e|copying|citation|changelog|config$|requirements$|md5|checksum")
 _DEPLOYMENTS = re.compile(r"deployments?(info)?")
@@ -74,7 +72,12 @@ class Tree:
         if self.is_file and not found:
             return [entry for entry in self.entries if not entry.is_audio]
         found = found or [entry for entry in self._tabular if not _is_prose(entry.file)]
-        return sorted({entry for entry in found if entry.url not in others})
+        tables = sorted({entry for entry in found if entry.url not in others})
+        if twice := [file for file, count in Counter(entry.file for entry in tables).items() if count > 1]:
+            raise UserError(
+                f"data.annotations has two tables called {twice[0]}. Name a folder that holds both."
+            )
+        return tables
 
     @cached_property
     def _tabular(self) -> list[Entry]:
@@ -184,7 +187,7 @@ def _read_folders(tree: Tree, problems: Problems) -> Reading:
     texts = {"file": files, "path": files, "label": labels, "table": [FOLDERS] * len(files)}
     rows = {name: np.array(values, dtype=object) for name, values in texts.items()}
     frame = to_frame([rows | {"row": np.zeros(len(files), dtype=np.int64)}])
-    facts = TableFacts(FOLDERS, len(files), names_files=True)
+    facts = TableFacts(FOLDERS, tree.root, len(files), names_files=True)
     return Reading(frame[frame["label"] != ""], {FOLDERS: facts}, [entry.file for entry in tree.tables])
 
 

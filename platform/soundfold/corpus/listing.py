@@ -16,6 +16,8 @@ AUDIO_SUFFIXES = frozenset(
     | {".aac", ".m4a", ".sud", ".w4v", ".wac", ".wma"}
 )
 RUN_MARKER = "run.json"
+REMOTE_THREADS = 32
+"""Requests at once to storage that is far away."""
 
 _HIDDEN = (".", "~$", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")

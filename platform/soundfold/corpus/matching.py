@@ -50,14 +50,13 @@ class Matcher:
         """The folders of audio that a table's own path mentions."""
         return set(_places([*folder_of(table).split("/"), stem_of(table)])) & self._known
 
+    def is_named_for_a_folder(self, table: str) -> bool:
+        return fold(stem_of(table)) in self._known
+
     def near(self, table: str) -> list[int]:
         """The recordings that a table could be about."""
         scope, hints = self.scope(table), self.hints(table)
-        return [
-            at
-            for at, file in enumerate(self.files)
-            if file.startswith(scope) and hints <= self._places[folder_of(file)]
-        ]
+        return [at for at, file in enumerate(self.files) if self._fits(file, scope, hints)]
 
     def find(self, table: str, written: str) -> int | str:
         for file in (folder_of(table) + written, written):
@@ -106,20 +105,13 @@ class Matcher:
         if (stem, "") not in self._by_stem:
             return []
         scope = self.scope(table)
-        hints = hints | self.hints(folder_of(table))
+        # A table called after a site is about that site, unless that is also its recording's name.
+        hints = hints | self.hints(folder_of(table) if fold(stem_of(table)) == fold(stem) else table)
         pool = min((self._by_stem.get((stem, hint), []) for hint in ("", *hints)), key=len)
-        found = [
-            at
-            for at in pool
-            if self.files[at].startswith(scope) and hints <= self._places[folder_of(self.files[at])]
-        ]
-        # A table called after a site is about that site.
-        own = fold(stem_of(table))
-        return (
-            [at for at in found if own in self._places[folder_of(self.files[at])]]
-            if own in self._known and own != fold(stem)
-            else found
-        )
+        return [at for at in pool if self._fits(self.files[at], scope, hints)]
+
+    def _fits(self, file: str, scope: str, hints: set[str]) -> bool:
+        return file.startswith(scope) and hints <= self._places[folder_of(file)]
 
 
 def match_rows(reading: Reading, matcher: Matcher, namesakes: dict[str, int | str]) -> pd.DataFrame:

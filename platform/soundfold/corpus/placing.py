@@ -203,7 +203,8 @@ def _carry_over(
     spanning = rows.groupby("table")["audio"].transform("nunique") > 1
     raven = [name for name, facts in tables.items() if facts.raven and facts.names_files]
     # Raven lays the files of a table end to end, whatever time lies between them.
-    rows, parts = rows.assign(in_sequence=spanning & rows["table"].isin(raven) & (rows["end_file"] == "")), []
+    rows = rows.assign(in_sequence=spanning & rows["table"].isin(raven) & (rows["end_file"] == ""))
+    parts: list[pd.DataFrame] = []
     while True:
         over_s = (rows["end_s"] - _of(recordings, rows, "length_s")).round(9)
         rows = rows.assign(over_s=over_s)[

@@ -19,8 +19,8 @@ from soundfold.corpus.settings import ColumnSettings, DataSettings
 from soundfold.corpus.sources import Reading, Source, read_sources
 from soundfold.errors import UserError, suggestion
 
-NO_AUDIO_KIND = "no audio"
-"""The kind of problem that tables without any audio have."""
+NO_AUDIO_KIND, NO_CALLS_KIND = "no audio", "no calls"
+"""The problems of data that are sound, but too little to train on."""
 
 _RECORDING = [
     "file",
@@ -73,7 +73,8 @@ class Survey:
     `any_class` is about no class in particular, `repeat` gives an earlier row's call again, and `continued`
     is the part of a call that lies in the next recording.
     """
-    tables: tuple[str, ...]
+    tables: dict[str, str]
+    """The URL of each table that was read, by its name."""
     unread: tuple[str, ...]
     """Files that could be tables, and that the layout passes over."""
 
@@ -111,7 +112,7 @@ def survey(settings: DataSettings, *, header_cache: str | None = None) -> Survey
         layout,
         labels,
         rows[_ROW].reset_index(drop=True),
-        tuple(reading.tables),
+        {name: facts.url for name, facts in reading.tables.items()},
         tuple(reading.unread),
     )
 
@@ -191,7 +192,12 @@ class _Join:
         good = checks.mark_repeats(
             good.assign(audio=same.factorize()[0][files.index.get_indexer(good["audio"])]), self.problems
         )
-        self.problems.add(NO_AUDIO_KIND, f"{self.tree.root} holds no audio, so only its tables were read.")
+        reason = (
+            "A table was named, and not its folder"
+            if self.tree.is_file
+            else f"{self.tree.root} holds no audio"
+        )
+        self.problems.add(NO_AUDIO_KIND, f"{reason}, so no call was checked against a recording.")
         nothing = pd.DataFrame(columns=review.SPAN, dtype=np.int64)
         recordings = with_headers(files[:0], [], None, self.settings, self.problems).assign(channel=0)
         marks = good[:0].assign(**nothing)
@@ -245,7 +251,7 @@ class _Join:
         found = rows[rows["missing"] == ""] if self.settings.skip_bad_rows else rows
         classes = find_classes(found, self.settings, self.problems)
         if not classes and reading.tables and self.tree.audio:
-            self.problems.add("no calls", "The tables mark no call, so there is no class to learn.")
+            self.problems.add(NO_CALLS_KIND, "The tables mark no call, so there is no class to learn.")
         return classes
 
     def report(self, rows: pd.DataFrame, classes: dict[str, tuple[str, ...]] | None) -> None:

@@ -21,7 +21,7 @@ class Problem:
     """More than one where this stands for many that are not listed."""
 
     def __str__(self) -> str:
-        place = ", ".join(filter(None, [self.file, self.row and f"row {self.row}"]))
+        place = ", ".join(filter(None, [self.file, f"row {self.row}" if self.row else None]))
         return f"{place}: {self.message}" if place else self.message
 
 

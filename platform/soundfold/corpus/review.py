@@ -10,7 +10,7 @@ from soundfold.corpus.names import folder_of, some
 from soundfold.corpus.problems import Problems
 from soundfold.corpus.records import EVERY_CLASS
 from soundfold.corpus.settings import DataSettings
-from soundfold.corpus.sources import TableFacts
+from soundfold.corpus.sources import FOLDERS, TableFacts
 
 NO_CLASS = -2
 """The `class_id` of a row whose label is in no class."""
@@ -56,18 +56,10 @@ def covered_by_tables(
         elif len(named):
             found = [in_folder[folder] for folder in {folder_of(matcher.files[audio]) for audio in named}]
             guessed[name] = np.concatenate(found)
-        elif (
-            facts.covers
-            or matcher.hints(facts.file)
-            or (facts.names_files and tables_near[matcher.scope(facts.file)] == 1)
+        elif matcher.is_named_for_a_folder(facts.file) or (
+            facts.names_files and (facts.label or tables_near[matcher.scope(facts.file)] == 1)
         ):
-            beside = (
-                facts.covers
-                or facts.names_files
-                or not matcher.scope(facts.file)
-                or tables_near[matcher.scope(facts.file)] == 1
-            )
-            found = [recordings.index.intersection(matcher.near(facts.file)).to_numpy()] if beside else []
+            found = [recordings.index.intersection(matcher.near(facts.file)).to_numpy()]
         else:
             found = []
         if not found and not facts.n_rows:
@@ -170,7 +162,9 @@ def check_review(
         problems.add(
             "unlisted classes",
             f"Whole recordings are labelled with some of the classes {some(list(classes))}. Say what holds for the "
-            "others: data.unlisted=absent if they were listened for, or data.unlisted=unknown if they may be there.",
+            "others: data.unlisted=absent if they were listened for, or data.unlisted=unknown if they may be there."
+            + " If these folders are sites and not labels, add annotations.csv."
+            * (FOLDERS in tables),
             tagged["table"].iloc[0],
         )
     whole = reviewed[
@@ -180,7 +174,15 @@ def check_review(
     checked = listed[
         listed["start_s"].notna() & (listed["status"] == "absent") & listed["audio"].isin(whole["audio"])
     ]
-    if settings.reviewed is None and len(checked):
+    finds = listed[listed["table"].isin([name for name, facts in tables.items() if facts.from_detector])]
+    if settings.reviewed is None and len(finds := finds[finds["audio"].isin(whole["audio"])]):
+        problems.add(
+            "a detector's rows",
+            "It holds a detector's scores. Say what was checked: data.reviewed=rows if only its rows were, or "
+            "data.reviewed=all if someone went through all the audio.",
+            finds["table"].iloc[0],
+        )
+    elif settings.reviewed is None and len(checked):
         problems.note(
             "rows marked absent",
             f"{len(checked):,} rows mark stretches without calls, and so far the time outside all rows counts as "

@@ -67,7 +67,7 @@ def read_rows(table: Table, columns: Columns, settings: DataSettings, *, has_lab
     reader.check_widths()
     rows |= reader.files() | reader.times() | reader.band() | reader.labels(has_label) | reader.details()
     keep = reader.filled()
-    if "selection" in columns.roles and "view" in columns.roles:
+    if {"selection", "view", "start"} <= columns.roles.keys():
         keep &= reader.one_view(rows)
     if not keep.all():
         rows = {name: values[keep] for name, values in rows.items()}
@@ -278,8 +278,10 @@ class _Reader:
         channels = self.text.get("channel", views)
         if len(set(views)) < 2 and len(set(channels)) < 2:
             return keep
-        parts = (self.text[role] for role in ("selection", "start", "end", "file") if role in self.roles)
-        kept: dict[tuple[str, ...], int] = {}
+        numbers = cells.parse_numbers(self.text["selection"], ".")[0]
+        times = (np.nan_to_num(values).tolist() for values in (numbers, rows["start_s"], rows["end_s"]))
+        parts = (*times, self.text.get("file", [""] * len(views)))
+        kept: dict[tuple[object, ...], int] = {}
         for at, selection in enumerate(zip(*parts, strict=True)):
             first = kept.setdefault(selection, at)
             if (views[first], channels[first]) == (views[at], channels[at]):

@@ -1,14 +1,16 @@
 """Reads the tables that a layout picks, and keeps what each says about the audio that it covers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from soundfold.corpus.columns import count_known, find_columns
-from soundfold.corpus.listing import Entry
+from soundfold import storage
+from soundfold.corpus.columns import count_known, find_columns, holds_scores
+from soundfold.corpus.listing import REMOTE_THREADS, Entry
 from soundfold.corpus.names import captured, name_of, some
 from soundfold.corpus.problems import Problems
 from soundfold.corpus.rows import MAX_ROWS, Rows, read_rows, to_frame
@@ -17,6 +19,10 @@ from soundfold.corpus.tables import Table, TableError, open_tables
 from soundfold.errors import UserError
 
 DEFAULT_LABEL = "call"
+FOLDERS = "(folders)"
+"""Stands for the table where labels come from the folders of the audio."""
+
+_MOST_GRADES = 3  # People grade their confidence coarsely, and detectors finely.
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class TableFacts:
     """How one table was read."""
 
     file: str
+    url: str
     n_rows: int
     names_files: bool
     """False if the table's name, or its date-times, must tell the recording."""
@@ -47,6 +54,8 @@ class TableFacts:
     unlabelled: bool = False
     only_rows: bool = False
     """It gives 0 or 1 for each row, and says nothing of other time."""
+    from_detector: bool = False
+    """Its rows are a detector's finds, so whoever checked them may have heard nothing else."""
     raven: bool = False
     may_run_on: bool = False
     """Raven's times, with nothing to say whether they start again in each file."""
@@ -63,21 +72,16 @@ class Reading:
 
 
 def read_sources(
-    sources: Iterable[Source], settings: DataSettings, problems: Problems, *, trust_scores: bool = False
+    sources: Sequence[Source], settings: DataSettings, problems: Problems, *, trust_scores: bool = False
 ) -> Reading:
     parts: list[Rows] = []
     tables: dict[str, TableFacts] = {}
     doubts: list[tuple[str, TableError]] = []
     choices: dict[str, str] = {}
-    recognise, n_rows = partial(count_known, settings.columns), 0
-    for source in sources:
+    n_rows = 0
+    for source, opened in zip(sources, _open_all(sources, settings), strict=True):
         file = source.entry.file
-        try:
-            sheets = open_tables(source.entry, recognise, settings.encoding)
-        except TableError as error:
-            sheets, errors = [], [(file, error)]
-        else:
-            errors = []
+        sheets, errors = ([], [(file, opened)]) if isinstance(opened, TableError) else (opened, [])
         for sheet in sheets:
             name = f"{file}#{sheet.sheet}" if sheet.sheet else file
             try:
@@ -106,6 +110,20 @@ def read_sources(
     return Reading(to_frame(parts), tables)
 
 
+def _open_all(sources: Sequence[Source], settings: DataSettings) -> Iterator[list[Table] | TableError]:
+    def open_one(source: Source) -> list[Table] | TableError:
+        try:
+            return open_tables(source.entry, partial(count_known, settings.columns), settings.encoding)
+        except TableError as error:
+            return error
+
+    if all(storage.is_local(source.entry.url) for source in sources):
+        yield from map(open_one, sources)
+        return
+    with ThreadPoolExecutor(REMOTE_THREADS) as pool:
+        yield from pool.map(open_one, sources)
+
+
 def _read_table(
     table: Table, source: Source, settings: DataSettings, trusted: bool
 ) -> tuple[Rows, TableFacts, str]:
@@ -128,7 +146,8 @@ def _read_table(
         rows["label"] = np.full(count, fallback or DEFAULT_LABEL, dtype=object)
     elif fallback:
         rows["label"][rows["label"] == ""] = fallback
-    if "score" in rows and not trusted and len(set(rows["score"][rows["score"] % 1 > 0])) > 3:
+    scored = "score" in rows and len(set(rows["score"][rows["score"] % 1 > 0])) > _MOST_GRADES
+    if scored and not trusted:
         raise TableError(
             f"Its column {table.header[roles['score']]!r} suggests a detector's output, which is no truth. "
             "List the tables that a person checked in data.annotations."
@@ -136,12 +155,15 @@ def _read_table(
     flagged = "status" in roles and table.header[roles["status"]].lower() != "status"
     facts = TableFacts(
         file=file,
+        url=source.entry.url,
         n_rows=count,
         names_files="file" in roles,
         covers=source.covers,
         label=source.label or (None if has_own else from_name),
         unlabelled=bool(count) and not has_own and not fallback,
         only_rows=bool(columns.classes) or flagged,
+        from_detector=(scored and source.covers is None)
+        or any(holds_scores(table, at) for at in columns.labels),
         raven="selection" in roles,
         may_run_on={"selection", "file"} <= roles.keys() and not {"offset", "start_sample"} & roles.keys(),
     )

@@ -23,6 +23,7 @@ Recognise = Callable[[Sequence[str]], int]
 
 _AUDIO_ENDINGS = tuple(AUDIO_SUFFIXES)
 _AUDACITY_LINE = re.compile(r"\s*-?\d+([.,]\d+)?\t-?\d+([.,]\d+)?(\t[^\t]*)?\s*")
+_FOOTERS = ("total", "totals", "grand total", "sum", "```")
 _AUDACITY_HEADER = ("start_s", "end_s", "label", "low_hz", "high_hz")
 _ENCODING_ADVICE = "Save it as UTF-8, or set data.encoding (Excel and Raven also write cp1252 and utf-16)."
 
@@ -123,21 +124,20 @@ def _split(lines: list[str], separator: str, before: int) -> list[tuple[int, lis
 
 def _find_header(rows: Iterable[Sequence[str]], recognise: Recognise) -> tuple[tuple[float, int], int]:
     """How well the best row does as a header, and its position."""
-    best, above = ((0.0, 0), 0), None
+    merits: dict[int, tuple[float, int]] = {}
+    above = None
     for at, row in enumerate(islice(rows, MOST_TITLE_ROWS)):
         if any(map(names_audio, row)):
             # Columns with names that we do not know still stand above the first name of a recording.
-            best = (
-                max(best, ((0.5, len(row)), above), key=lambda found: found[0]) if above is not None else best
-            )
+            if above is not None:
+                merits[above] = (merits[above][0] + 0.5, merits[above][1])
             above = None
         elif "".join(row).strip():
-            above = at
-            if (known := recognise(row)) > best[0][0]:
-                best = ((known, len(row)), at)
-            if known >= 3:
+            above, merits[at] = at, (recognise(row), len(row))
+            if merits[at][0] >= 3:
                 break
-    return best
+    best = max(merits, key=merits.__getitem__, default=0)
+    return merits.get(best, (0, 0)), best
 
 
 def _no_header(first: str) -> TableError:
@@ -152,6 +152,8 @@ def _table(sheet: str, numbered: Sequence[tuple[int, Sequence[str]]], separator:
     """From the header and the rows below it. Tables that were pasted together repeat their header."""
     header = numbered[0][1]
     body = [(number, row) for number, row in numbered[1:] if row != header and "".join(row).strip()]
+    if body and next(cell for cell in body[-1][1] if cell.strip()).strip(" :").lower() in _FOOTERS:
+        body.pop()
     _check_size(len(body), max(len(row) for _, row in numbered))
     columns = [column[1:] for column in zip_longest(header, *(row for _, row in body), fillvalue="")]
     names = tuple(name.strip() for name in header)
