@@ -16,4 +16,8 @@ class Batch(NamedTuple):
     rows: Tensor
     """Each window's number among the trial's training windows, the same in every epoch."""
     recordings: Tensor
-    """The number of each window's recording among the trial's training recordings."""
+    """The number of each window's recording among the trial's training recordings. Clips that were cut
+    from one recording, and so share a group, share a number."""
+    somewhere: Tensor | None = None
+    """Boolean of shape (bags, windows, classes), where the batch is a row of bags: the labels that say only
+    that one of the bag's windows holds the call."""

@@ -1,12 +1,17 @@
 """A network with its loss and optimiser: one step of training, and the state that a checkpoint holds."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from soundfold.features.batch import Batch
+from soundfold.losses.base import Loss
+from soundfold.losses.pooling import pool
+from soundfold.models.output import Classifier
 from soundfold.training.files import Tensors
 from soundfold.training.network import Network
 
@@ -14,23 +19,52 @@ from soundfold.training.network import Network
 class _Cost(nn.Module):
     """The network and the loss as one module, so that both are trained in parallel and saved alike."""
 
-    def __init__(self, network: Network, loss: nn.Module) -> None:
+    def __init__(self, network: Network, loss: nn.Module, regularizers: Sequence[nn.Module]) -> None:
         super().__init__()
         self.network, self.loss = network, loss.to(network.worker.device)
+        self.regularizers = nn.ModuleList(regularizers).to(network.worker.device)
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.loss(self.network(batch.inputs), batch)  # type: ignore[no-any-return]
+        output = self.network(batch.inputs)
+        loss: Tensor = self.loss(*pool(output, batch))
+        return sum((term(output, batch) for term in self.regularizers), loss)
+
+    def parameter_groups(self, head_lr_factor: float) -> list[dict[str, Any]]:
+        """The trained parameters for the optimiser, by their multiple of the learning rate."""
+        groups: list[dict[str, Any]] = []
+        if head_lr_factor != 1:
+            groups.append({"params": [*_head(self.network).parameters()], "factor": head_lr_factor})
+        if isinstance(self.loss, Loss) and self.loss.lr_factor:
+            groups.append(
+                {"params": [*self.loss.parameters()], "factor": self.loss.lr_factor, "weight_decay": 0}
+            )
+        apart = {parameter for group in groups for parameter in group["params"]}
+        rest = [one for one in self.parameters() if one.requires_grad and one not in apart]
+        return [{"params": rest, "factor": 1}, *groups]
+
+
+def _head(network: Network) -> nn.Module:
+    """The classifier, or in a user's model without one the last layer that it defines."""
+    layers = [module for module in network.modules() if [*module.parameters(recurse=False)]]
+    return next((layer for layer in layers if isinstance(layer, Classifier)), layers[-1])
 
 
 class Learner:
-    def __init__(self, network: Network, loss: nn.Module, weight_decay: float) -> None:
+    def __init__(
+        self,
+        network: Network,
+        loss: nn.Module,
+        weight_decay: float,
+        head_lr_factor: float = 1.0,
+        regularizers: Sequence[nn.Module] = (),
+    ) -> None:
         self.network = network
-        self._cost = _Cost(network, loss)
+        self._cost = _Cost(network, loss, regularizers)
         self._parallel: nn.Module = self._cost
         if network.worker.world_size > 1:
             self._parallel = DistributedDataParallel(self._cost, broadcast_buffers=False)
-        trained = [parameter for parameter in self._cost.parameters() if parameter.requires_grad]
-        self._optimizer = torch.optim.AdamW(trained, weight_decay=weight_decay, fused=True)
+        groups = self._cost.parameter_groups(head_lr_factor)
+        self._optimizer = torch.optim.AdamW(groups, weight_decay=weight_decay, fused=True)
         self._scaler = torch.GradScaler(network.worker.device.type, enabled=network.dtype == torch.float16)
 
     def begin_epoch(self, epoch: int) -> None:
@@ -39,7 +73,8 @@ class Learner:
 
     def step(self, batch: Batch, learning_rate: float) -> Tensor:
         """The batch's loss, left on the device so that the host does not wait for it."""
-        self._optimizer.param_groups[0]["lr"] = learning_rate
+        for group in self._optimizer.param_groups:
+            group["lr"] = learning_rate * group["factor"]
         loss: Tensor = self._parallel(batch)
         self._scaler.scale(loss).backward()
         self._scaler.step(self._optimizer)
@@ -61,7 +96,7 @@ class Learner:
 
     def load(self, state: Tensors) -> None:
         self._cost.load_state_dict(unnest("cost", state))
-        parameters = self._optimizer.param_groups[0]["params"]
+        parameters = [one for group in self._optimizer.param_groups for one in group["params"]]
         moments: dict[int, Tensors] = defaultdict(dict)
         for key, value in unnest("optimizer", state).items():
             index, name = key.split(".")

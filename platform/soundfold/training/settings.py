@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from soundfold.losses.settings import ConsistencySettings
 from soundfold.settings import Settings
 
 Precision = Literal["float32", "bfloat16", "float16"]
@@ -15,12 +16,17 @@ class TrainSettings(Settings):
     """Windows in one step, over all workers. By default 64, or fewer where an epoch would be a few steps."""
     lr: PositiveFloat = 0.003
     """Adam's highest learning rate."""
+    head_lr_factor: PositiveFloat = 1.0
+    """The last layer learns at this multiple of the rate."""
     weight_decay: NonNegativeFloat = 0.01
     """Decoupled from the gradient, as in AdamW."""
     schedule: Literal["cosine", "halving", "constant"] = "cosine"
     """`cosine` warms up over the first tenth and falls to zero. `halving` halves the rate every 5 epochs."""
-    negatives: Annotated[float, Field(gt=0, le=1)] = 0.5
+    negatives: Annotated[float, Field(ge=0, le=1)] = 0.5
     """The share of windows without a call that is drawn anew for each epoch."""
+    bag_windows: Annotated[int, Field(ge=2, le=1024)] = 8
+    """How many windows are pooled at once, where a label names a whole recording."""
+    consistency: ConsistencySettings = ConsistencySettings()
     shift: bool = True
     """Moves each window by up to half a hop, and labels it anew."""
     flip: bool = False
@@ -30,7 +36,8 @@ class TrainSettings(Settings):
     recalibrate: bool = True
     """Estimates batch norm's statistics afresh, without dropout, before each validation."""
     checkpoint: Literal["ap", "accuracy", "last"] = "ap"
-    """The validation score that picks the epoch to keep. A lower validation loss breaks ties."""
+    """The validation score that picks the epoch to keep. A lower validation loss breaks ties. Where no
+    validation window is fully labelled, a score by recording stands in."""
     threshold: Literal["f1"] | Annotated[float, Field(gt=0, lt=1)] = "f1"
     """`f1` takes, for each class, the threshold with the best F1 over validation windows."""
     start: str | None = None

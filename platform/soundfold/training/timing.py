@@ -13,7 +13,6 @@ from soundfold.folds.schemes import Fold
 from soundfold.losses.base import TrainingSet
 from soundfold.training import files
 from soundfold.training.hardware import Worker
-from soundfold.training.learner import Learner
 from soundfold.training.network import SCORING_BATCH, Network
 from soundfold.training.trial import Recipe, Trial, source
 
@@ -44,7 +43,7 @@ def time_inference(worker: Worker, trial: Trial, stored: StoredWindows, fold: Fo
 def seconds_per_window(worker: Worker, recipe: Recipe, batch_size: int) -> tuple[float, float]:
     """For training and for scoring, measured on random inputs."""
     network, n_classes = recipe.network(worker), recipe.architecture.n_classes
-    learner = Learner(network, recipe.objective.build(TrainingSet(n_classes, batch_size, batch_size)), 0)
+    learner = recipe.learner(network, TrainingSet(n_classes, batch_size, batch_size))
     n_scored = SCORING_BATCH[worker.device.type]
     with worker.device:
         inputs, rows = (

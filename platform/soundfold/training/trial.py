@@ -11,7 +11,7 @@ from soundfold.features.gathering import Gatherer, StoredWindows
 from soundfold.features.timeline import Indices
 from soundfold.folds.schemes import Fold
 from soundfold.losses.base import TrainingSet
-from soundfold.losses.building import Objective
+from soundfold.losses.building import Objective, regularizers
 from soundfold.models.building import Architecture
 from soundfold.training import files
 from soundfold.training.files import Tensors, TrialFiles
@@ -43,6 +43,16 @@ class Recipe:
             model.load_state_dict(weights)
         assert self.train.precision != "auto"
         return Network(model, worker, self.train.precision, compiled=self.train.compile is True)
+
+    def learner(self, network: Network, training_set: TrainingSet) -> Learner:
+        @torch.no_grad()
+        def embedding_size() -> int:
+            window = torch.zeros(1, 1, *self.architecture.shape, device=network.worker.device)
+            return int(network.model.eval()(window).embedding.numel())
+
+        loss, train = self.objective.build(training_set), self.train
+        terms = regularizers(train.consistency, training_set, embedding_size)
+        return Learner(network, loss, train.weight_decay, train.head_lr_factor, terms)
 
 
 @dataclass(frozen=True)
@@ -90,8 +100,10 @@ def _train(
         if (start := files.read_tensors(recipe.start)) is None:
             raise FileNotFoundError(f"The weights to start from, {recipe.start}, are missing or damaged.")
         network.model.load_state_dict(start, strict=False)
-    sizes = TrainingSet(recipe.architecture.n_classes, len(train.labels), int(train.recordings.max()) + 1)
-    learner = Learner(network, recipe.objective.build(sizes), recipe.train.weight_decay)
+    n_rows, n_classes = train.labels.shape
+    learner = recipe.learner(
+        network, TrainingSet(n_classes, n_rows, int(train.recordings.max()) + 1, train.labels)
+    )
     progress = _resume(trial.files, learner)
 
     def after_epoch() -> None:
