@@ -14,7 +14,7 @@ from ruamel.yaml import YAML, YAMLError
 from soundfold import storage
 from soundfold.corpus.listing import RUN_MARKER
 from soundfold.errors import UserError, suggestion
-from soundfold.experiment.merging import Tree, merged, nested, validated
+from soundfold.experiment.merging import Kind, Tree, merged, nested, validated
 from soundfold.experiment.settings import Experiment
 
 Source = str | os.PathLike[str] | Experiment | None
@@ -31,7 +31,7 @@ _OVERRIDE = re.compile(r"[\w.+-]+=")
 
 def load(source: Source = None, overrides: Sequence[str] = ()) -> Experiment:
     """Relative paths in a file are taken from its folder, and those in overrides from the current one."""
-    if isinstance(source, str) and _OVERRIDE.match(source) and not Path(source).exists():
+    if isinstance(source, str) and is_override(source):
         source, overrides = None, [source, *overrides]
     if isinstance(source, Experiment):
         origin, tree = source.name, source.model_dump(mode="json")
@@ -40,7 +40,20 @@ def load(source: Source = None, overrides: Sequence[str] = ()) -> Experiment:
         tree = _read(origin, ())
     for override in overrides:
         tree = merged(tree, _parse_override(override))
-    return validated(_anchored(tree, str(Path.cwd())), origin)
+    return validated(Experiment, _anchored(tree, str(Path.cwd())), origin)
+
+
+def load_settings(kind: type[Kind], overrides: Sequence[str], origin: str) -> Kind:
+    """Settings of any kind, from their defaults and `key=value` overrides."""
+    tree: Tree = {}
+    for override in overrides:
+        tree = merged(tree, _parse_override(override))
+    return validated(kind, tree, origin)
+
+
+def is_override(argument: str) -> bool:
+    """Whether an argument is `key=value`, and not the name of a file that looks like that."""
+    return bool(_OVERRIDE.match(argument)) and not Path(argument).exists()
 
 
 def dump(experiment: Experiment) -> str:

@@ -1,15 +1,17 @@
 """Settings as plain mappings: dotted keys, laying one mapping over another, and validating the result."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from soundfold.errors import UserError
 from soundfold.experiment.settings import Experiment
+from soundfold.settings import Settings
 
 Tree = dict[str, Any]
 Path = tuple[str, ...]
+Kind = TypeVar("Kind", bound=Settings)
 
 KEYED_BY_SETTING = (("sweep", "grid"), ("sweep", "search"))
 """Mappings whose keys are themselves dotted settings."""
@@ -71,9 +73,9 @@ def merged(base: Tree, update: Tree, at: Path = ()) -> Tree:
     return result
 
 
-def validated(tree: Tree, origin: str) -> Experiment:
+def validated(kind: type[Kind], tree: Tree, origin: str) -> Kind:
     try:
-        return Experiment.model_validate(tree)
+        return kind.model_validate(tree)
     except ValidationError as error:
         lines = [_explained(detail) for detail in error.errors(include_url=False)]
         raise UserError(f"{origin}: " + "\n  ".join(dict.fromkeys(lines))) from None
@@ -81,7 +83,7 @@ def validated(tree: Tree, origin: str) -> Experiment:
 
 def overridden(experiment: Experiment, overrides: Mapping[str, Any], origin: str) -> Experiment:
     """A copy with some settings, dotted or nested, changed."""
-    return validated(merged(experiment.model_dump(mode="json"), nested(overrides)), origin)
+    return validated(Experiment, merged(experiment.model_dump(mode="json"), nested(overrides)), origin)
 
 
 def _explained(detail: Mapping[str, Any]) -> str:
