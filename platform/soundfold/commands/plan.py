@@ -7,13 +7,16 @@ import torch
 
 from soundfold.commands.display import duration, table_text
 from soundfold.commands.preparing import decide, describe_features, describe_problems, lay_out, planned_gflop
+from soundfold.corpus.l48 import ImageCorpus
 from soundfold.experiment.loading import Source, load
 from soundfold.experiment.recipes import Recipes
-from soundfold.experiment.study import Study
+from soundfold.experiment.study import Study, View, trial_seed
 from soundfold.experiment.variants import Variant
 from soundfold.features.store import FrameStore, sources
 from soundfold.features.timeline import PRESENT
+from soundfold.folds.schemes import Fold
 from soundfold.results.folder import RunFolder
+from soundfold.training.bags import Bags
 from soundfold.training.hardware import Worker, tune_process
 from soundfold.training.schedule import Schedule
 from soundfold.training.timing import seconds_per_window
@@ -36,14 +39,18 @@ def plan(
     threads = torch.get_num_threads()
     tune_process(settings.cluster.cpus_per_worker)
     try:
-        variants = [_cost(study, one, recipes, worker) for one in study.with_train(**decided).variants]
+        speeds: dict[str, tuple[float, float]] = {}
+        variants = [
+            _cost(study, one, recipes, worker, speeds) for one in study.with_train(**decided).variants
+        ]
     finally:
         torch.set_num_threads(threads)
     features = list(dict.fromkeys(view.windows.features for view in study.views.values()))
-    stores = [FrameStore("", spec) for spec in {one.frames for one in features}]
+    specs = set() if isinstance(study.corpus, ImageCorpus) else {one.frames for one in features}
+    stores = [FrameStore("", spec) for spec in specs]
     slots = torch.cuda.device_count() or max((os.cpu_count() or 1) // settings.cluster.cpus_per_worker, 1)
     view = study.views[study.variants[0].name]
-    positive = (view.windows.labels == PRESENT).any(axis=1)
+    positive = (view.windows.given == PRESENT).any(axis=1)
     return {
         "trials": study.most_trials,
         "search": list(settings.sweep.search),
@@ -74,19 +81,24 @@ def plan(
     }
 
 
-def _cost(study: Study, variant: Variant, recipes: Recipes, worker: Worker) -> dict[str, Any]:
+def _cost(
+    study: Study, variant: Variant, recipes: Recipes, worker: Worker, speeds: dict[str, tuple[float, float]]
+) -> dict[str, Any]:
+    """`speeds` keeps the seconds a window of each network so far. Beside a network, a loss costs little."""
     view, train = study.views[variant.name], variant.settings.train
     size = recipes.size(variant.settings, view.windows.features)
-    schedules = [Schedule(view.windows.labels[fold.train], train) for fold in view.folds]
+    schedules = [_schedule(view, variant, fold) for fold in view.folds]
     affordable = int(MEASURED_BATCH_GFLOP[worker.device.type] / max(size.gflops, 1e-6))
     eager = variant.settings.model_copy(update={"train": train.model_copy(update={"compile": False})})
     recipe = recipes.recipe(eager, view.windows.features)
-    training_s, scoring_s = seconds_per_window(
-        worker, recipe, max(min(schedules[0].batch_size, affordable), 2)
-    )
+    batch_size = max(min(schedules[0].batch_size, affordable), 2)
+    if (
+        key := repr((variant.settings.model, recipe.architecture.shape, train.precision, batch_size))
+    ) not in speeds:
+        speeds[key] = seconds_per_window(worker, recipe, batch_size)
+    training_s, scoring_s = speeds[key]
     seconds = sum(
-        train.epochs
-        * (schedule.n_steps * schedule.batch_size * training_s + schedule.n_recalibrating * scoring_s)
+        train.epochs * (schedule.n_steps * schedule.batch_size * training_s + schedule.n_rescored * scoring_s)
         + (train.epochs * len(fold.val) + len(fold.test)) * scoring_s
         for schedule, fold in zip(schedules, view.folds, strict=True)
     )
@@ -97,6 +109,13 @@ def _cost(study: Study, variant: Variant, recipes: Recipes, worker: Worker) -> d
         "weights_bytes": 4 * size.parameters_with_statistics * COPIES_OF_WEIGHTS * trials,
         "estimated_s": seconds / len(view.folds) * trials,
     }
+
+
+def _schedule(view: View, variant: Variant, fold: Fold) -> Schedule:
+    settings = variant.settings
+    supervision = view.supervision(settings.labels, fold, trial_seed(settings, fold, 0))
+    _, recordings, labels = supervision.select(view.windows, fold.train)
+    return Schedule(labels, settings.train, bags=Bags.of(supervision, recordings, settings.train.bag_windows))
 
 
 def plan_text(planned: dict[str, Any]) -> str:

@@ -53,6 +53,8 @@ class Recipes:
         parts = [
             self._identity(part) for part in (settings.labels, settings.model, settings.loss, settings.train)
         ]
+        for table in ("possible", "listed", "context"):  # What they say is in each trial's supervision.
+            parts[0].pop(table, None)
         if start := settings.train.start and self.recipe(settings, features).start:
             parts[-1]["start"] = start.rpartition("/")[2]  # It is named by its contents.
         return digest(METHOD, settings.task, self._classes, asdict(features), *parts)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
+from soundfold.corpus.chorus import ChorusSettings
 from soundfold.corpus.settings import DataSettings
 from soundfold.corpus.synthetic import SyntheticSettings
 from soundfold.experiment.cluster_settings import ClusterSettings
@@ -68,12 +69,20 @@ class TrackingSettings(Settings):
     """The MLflow experiment that runs are filed under."""
 
 
+def _chorus_has_species(values: Any) -> Any:
+    if not isinstance(values, dict):
+        return values
+    return (ChorusSettings if "species" in values else SyntheticSettings).model_validate(values)
+
+
 class Experiment(Settings):
     name: str = "experiment"
     """What the run is called in MLflow. By default the name of the preset, file or corpus folder."""
     data: DataSettings = DataSettings()
-    synthetic: SyntheticSettings | None = None
-    """Generates a corpus, if `data.root` names none."""
+    synthetic: Annotated[SyntheticSettings | ChorusSettings | None, BeforeValidator(_chorus_has_species)] = (
+        None
+    )
+    """Generates a corpus, if `data.root` names none: of whale calls, or with the key `species` of birds."""
     labels: LabelSettings = LabelSettings()
     task: Literal["presence"] = "presence"
     features: FeatureSettings = FeatureSettings()

@@ -1,24 +1,29 @@
 """An experiment laid over its corpus: each variant's windows and folds, checked. No audio is read."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from soundfold import storage
+from soundfold.corpus import chorus, synthetic
+from soundfold.corpus.l48 import is_l48, read_l48
+from soundfold.corpus.names import some
 from soundfold.corpus.reading import read_corpus
-from soundfold.corpus.records import Corpus
-from soundfold.corpus.synthetic import generate
+from soundfold.corpus.records import Corpus, Problem
 from soundfold.errors import UserError, suggestion
 from soundfold.experiment.settings import Experiment
 from soundfold.experiment.variants import Variant, expand
 from soundfold.features.deriving import derive
-from soundfold.features.settings import Features, LabelSettings
+from soundfold.features.regimes import Regimes, Supervision
+from soundfold.features.settings import Features, LabelSettings, Partial
 from soundfold.features.windows import Windows, index_windows
-from soundfold.folds.checking import check_folds
+from soundfold.folds.checking import check_folds, check_pushed_down
 from soundfold.folds.schemes import Fold, blocked_folds, random_folds
-from soundfold.hashing import digest
+from soundfold.hashing import derive_seed, digest
+from soundfold.losses.settings import pushes_down
 
 MAX_TRIALS = 100_000
 
@@ -30,9 +35,12 @@ def open_corpus(experiment: Experiment, store: str | None = None) -> Corpus:
         name = f"synthetic-{digest(experiment.synthetic.model_dump())}"
         root = storage.join(store or str(storage.cache_folder()), name)
         if not storage.exists(storage.join(root, "annotations.csv")):
-            generate(experiment.synthetic, root)
+            if isinstance(experiment.synthetic, chorus.ChorusSettings):
+                chorus.generate(experiment.synthetic, root)
+            else:
+                synthetic.generate(experiment.synthetic, root)
         data = data.model_copy(update={"root": root})
-    return read_corpus(data, header_cache=store)
+    return read_l48(data) if is_l48(data) else read_corpus(data, header_cache=store)
 
 
 def with_derived_features(experiment: Experiment, corpus: Corpus) -> Experiment:
@@ -42,14 +50,27 @@ def with_derived_features(experiment: Experiment, corpus: Corpus) -> Experiment:
     return experiment.model_copy(update={"features": asked.model_copy(update=update)})
 
 
+def trial_seed(settings: Experiment, fold: Fold, repeat: int) -> int:
+    """Every variant gets the same seed, and so the same simulated labels, which pairs their results."""
+    return derive_seed(settings.seed, fold.test_block, fold.inner_fold, repeat)
+
+
 @dataclass(frozen=True, eq=False)
 class View:
-    """The corpus as the variants with the same features and labels see it."""
+    """The corpus as the variants with the same windows see it, whatever their regime."""
 
     windows: Windows
     folds: list[Fold]
     random_folds: list[Fold]
     """Folds that ignore blocks, if they were asked for."""
+    regimes: Regimes
+    _supervisions: dict[tuple[LabelSettings, Fold, int], Supervision] = field(default_factory=dict)
+
+    def supervision(self, settings: LabelSettings, fold: Fold, seed: int) -> Supervision:
+        key = settings, fold, 0 if settings.regime == "full" else seed
+        if key not in self._supervisions:
+            self._supervisions[key] = self.regimes.supervise(settings, self.windows, fold.train, seed)
+        return self._supervisions[key]
 
 
 @dataclass(frozen=True)
@@ -64,19 +85,39 @@ class Study:
     def of(cls, experiment: Experiment, corpus: Corpus, skip: NDArray[np.bool_] | None = None) -> "Study":
         """Recordings marked in `skip` get no windows."""
         variants = expand(experiment)
-        shared: dict[tuple[Features, LabelSettings], View] = {}
-        views = {}
+        shared: dict[tuple[Features, Partial], View] = {}
+        views, regimes = {}, Regimes(corpus, experiment.data)
         for variant in variants:
-            key = derive(variant.settings.features, corpus), variant.settings.labels
-            if key not in shared:
-                shared[key] = _view(experiment, corpus, index_windows(corpus, *key, skip))
+            features, labels = derive(variant.settings.features, corpus), variant.settings.labels
+            if (key := (features, labels.partial)) not in shared:
+                shared[key] = _view(experiment, regimes, index_windows(corpus, features, labels, skip))
             views[variant.name] = shared[key]
-        study = cls(experiment, corpus, variants, views)
+        study = cls(experiment, _with_notes(regimes, variants), variants, views)
         if study.most_trials > MAX_TRIALS:
             raise UserError(f"The sweep has {study.most_trials:,} trials, and the limit is {MAX_TRIALS:,}.")
         for variant in variants:
             study.timing_fold(variant)
+        study._check_losses()
         return study
+
+    def _check_losses(self) -> None:
+        alike: dict[tuple[View, LabelSettings, bool, bool, bool], Variant] = {}
+        for variant in self.variants:
+            own = variant.settings
+            key = self.views[variant.name], own.labels, *pushes_down(own.loss), own.train.negatives > 0
+            alike.setdefault(key, variant)
+        for (view, labels, by_absent, by_unknown, negatives), variant in alike.items():
+            pushes = {"by_absent": by_absent, "by_unknown": by_unknown, "negatives": negatives}
+            try:
+                for fold in view.folds + view.random_folds:
+                    told = view.supervision(labels, fold, trial_seed(variant.settings, fold, 0))
+                    check_pushed_down(
+                        view.windows, fold, told, self.corpus.classes, self.experiment.folds, **pushes
+                    )
+            except UserError as error:
+                raise UserError(
+                    f"Variant {variant.name}: {error}" if len(self.variants) > 1 else error
+                ) from None
 
     @cached_property
     def most_trials(self) -> int:
@@ -126,12 +167,28 @@ class Study:
         return replace(self, experiment=fixed(self.experiment), variants=variants)
 
 
-def _view(experiment: Experiment, corpus: Corpus, windows: Windows) -> View:
-    settings, recordings = experiment.folds, corpus.recordings
+def _with_notes(regimes: Regimes, variants: list[Variant]) -> Corpus:
+    """The corpus, with a note for each regime whose negatives are not quite what its name says."""
+    notes = []
+    for labels in dict.fromkeys(variant.settings.labels for variant in variants):
+        source, kind = regimes.source(labels), f"{labels.regime} negatives"
+        if isinstance(source, pd.DataFrame):
+            notes.append(Problem(kind, f"The {kind} are simulated from {some(list(source))}.", fatal=False))
+        elif source is not None and (n_open := source.all(axis=1).sum()):
+            message = f"{n_open:,} of {len(source):,} recordings get no {kind}: nothing is ruled out for them."
+            notes.append(Problem(kind, message, fatal=False))
+    problems = regimes.corpus.problems
+    return replace(
+        regimes.corpus, problems=(*problems, *(note for note in dict.fromkeys(notes) if note not in problems))
+    )
+
+
+def _view(experiment: Experiment, regimes: Regimes, windows: Windows) -> View:
+    settings, corpus, recordings = experiment.folds, regimes.corpus, regimes.corpus.recordings
     folds = blocked_folds(
         windows, recordings, settings, experiment.seed, search=bool(experiment.sweep.search)
     )
     shuffled = random_folds(windows, recordings, folds, experiment.seed) if settings.random else []
     shuffled = [fold for fold in shuffled if len(fold.test)]
     check_folds(windows, folds + shuffled, corpus.classes, settings)
-    return View(windows, folds, shuffled)
+    return View(windows, folds, shuffled, regimes)

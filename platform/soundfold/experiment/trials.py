@@ -6,11 +6,11 @@ from typing import NamedTuple
 from soundfold import storage
 from soundfold.experiment.recipes import Recipes
 from soundfold.experiment.settings import Experiment
-from soundfold.experiment.study import View
+from soundfold.experiment.study import View, trial_seed
 from soundfold.features.gathering import StoredWindows
 from soundfold.features.identity import annotation_digest, audio_digest
 from soundfold.folds.schemes import Fold
-from soundfold.hashing import derive_seed, digest
+from soundfold.hashing import digest
 from soundfold.training.files import TrialFiles
 from soundfold.training.trial import Trial
 
@@ -59,13 +59,19 @@ class Planner:
         if fold not in self._digests:
             seen = fold.seen
             data = digest(fold.role[seen], audio_digest(stored, seen), annotation_digest(stored, seen))
+            if (unscored := view.windows.unscored) is not None and unscored[fold.val].any():
+                data = digest(data, unscored[fold.val])
             self._digests[fold] = data, audio_digest(stored, fold.test), len(fold.train)
         data, test_digest, n_train = self._digests[fold]
-        # Every variant gets the same seed, which pairs their results more closely.
-        seed = derive_seed(settings.seed, fold.test_block, fold.inner_fold, repeat)
-        trial_id = digest(self._recipes.digest(settings, features), data, seed, self._world_size)
+        seed = trial_seed(settings, fold, repeat)
+        supervision = view.supervision(settings.labels, fold, seed)
+        trial_id = digest(
+            self._recipes.digest(settings, features), data, seed, self._world_size, *supervision.parts
+        )
         files = TrialFiles(storage.join(folder, trial_id))
-        trial = Trial(files, self._recipes.recipe(settings, features), seed, test_digest if test else None)
+        trial = Trial(
+            files, self._recipes.recipe(settings, features), seed, test_digest if test else None, supervision
+        )
         gflop = self._recipes.size(settings, features).gflops * n_train * settings.train.epochs
         key = FoldKey(variant, fold.test_block, fold.inner_fold, repeat)
         return Planned(trial_id, key, settings, trial, stored, fold, gflop)

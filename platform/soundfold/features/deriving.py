@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from soundfold.corpus import l48
 from soundfold.corpus.records import Corpus
 from soundfold.errors import UserError
 from soundfold.features.settings import Features, FeatureSettings, FrameSpec
@@ -26,6 +27,8 @@ MAX_FLOOR_SAMPLES = 2**26
 
 def derive(asked: FeatureSettings, corpus: Corpus | None) -> Features:
     """Resolves the settings. A corpus is needed only where the sample rate or the window is left out."""
+    if isinstance(corpus, l48.ImageCorpus):
+        return _of_images(asked)
     rate, window_s = asked.sample_rate, asked.window_s
     if corpus is not None:
         rate, window_s = rate or _sample_rate(asked, corpus), window_s or _window_s(corpus)
@@ -51,6 +54,20 @@ def derive(asked: FeatureSettings, corpus: Corpus | None) -> Features:
     if corpus is not None:
         _check_band(asked, spec, corpus)
     return features
+
+
+def _of_images(asked: FeatureSettings) -> Features:
+    """The features that have the shape of L48's images, 236 by 750. Images are resized to any other shape."""
+    fixed = {"sample_rate": l48.SAMPLE_RATE, "window_s": l48.CLIP_S, "hop_s": l48.CLIP_S}
+    published = {"n_fft": 512, "stft_hop": 128, "high_hz": 14_750}
+    given = asked.model_dump(exclude_none=True)
+    wrong = [key for key, value in fixed.items() if given.get(key, value) != value]
+    if wrong or l48.CLIP_SAMPLES % (published | given)["stft_hop"]:
+        raise UserError(
+            f"features.{[*wrong, 'stft_hop'][0]} does not suit L48's images, which are clips of {l48.CLIP_S} s. "
+            f"To shrink them, set features.n_mels (rows) and an stft_hop that divides {l48.CLIP_SAMPLES:,}."
+        )
+    return derive(FeatureSettings(**published | given | fixed | {"normalize": "minmax"}), None)
 
 
 def _sample_rate(asked: FeatureSettings, corpus: Corpus) -> int:

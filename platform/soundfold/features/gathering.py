@@ -8,7 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from soundfold.corpus.records import Corpus
 from soundfold.features.cache import local_copy
+from soundfold.features.images import read_images
 from soundfold.features.settings import Normalization
 from soundfold.features.store import Entry, FrameStore
 from soundfold.features.timeline import Indices
@@ -27,6 +29,7 @@ class StoredWindows:
     first_row: Indices
     audio: NDArray[np.bytes_]
     """A digest of each recording's samples."""
+    image_root: str = ""
 
     @classmethod
     def of(cls, windows: Windows, store: FrameStore, entries: list[Entry]) -> "StoredWindows":
@@ -34,6 +37,12 @@ class StoredWindows:
         first_row = np.array([entry.first_row for entry in entries])
         audio = np.array([entry.audio for entry in entries], dtype="S16")
         return cls(windows, tuple(store.shard_url(name) for name in names), shard, first_row, audio)
+
+    @classmethod
+    def of_images(cls, windows: Windows, corpus: Corpus) -> "StoredWindows":
+        """Images stay where they are, and their stamps stand for their contents."""
+        stamps, none = np.array(corpus.recordings["stamp"].tolist(), dtype="S16"), np.empty(0, dtype=np.int64)
+        return cls(windows, (), none, none, stamps, corpus.root)
 
 
 class Gatherer:
@@ -48,7 +57,7 @@ class Gatherer:
     ) -> None:
         self.stored, self.device = stored, device
         n_bins = stored.windows.features.frames.n_bins
-        needed = np.unique(stored.shard[stored.windows.recording[rows]]).tolist()
+        needed = [] if stored.image_root else np.unique(stored.shard[stored.windows.recording[rows]]).tolist()
         self._mapped = {shard: _map(stored.shard_urls[shard], n_bins) for shard in needed}
         self._resident: Tensor | None = None
         if 0 < sum(matrix.nbytes for matrix in self._mapped.values()) <= budget_bytes:
@@ -61,6 +70,9 @@ class Gatherer:
 
     def __call__(self, rows: Indices, shift_frames: Indices | int = 0) -> Tensor:
         """Float32 inputs in 0..1, of shape (windows, 1, bins, frames). Padding is 0."""
+        if (images := self.stored.windows.images) is not None:
+            pixels = read_images(self.stored.image_root, images[rows], self.stored.windows.features.shape)
+            return to_device(pixels, self.device) / 255
         recording = self.stored.windows.recording[rows]
         shard, first_row = self.stored.shard[recording], self.stored.first_row[recording, None]
         return cut_windows(

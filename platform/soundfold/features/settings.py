@@ -1,11 +1,11 @@
 """Feature and label settings as users write them, and the same resolved to whole samples and frames."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from soundfold.settings import Settings
 
@@ -50,8 +50,23 @@ class FeatureSettings(Settings):
 class LabelSettings(Settings):
     """How calls become labels of windows."""
 
-    regime: Literal["full"] = "full"
-    """Every label that the annotations give is used."""
+    regime: Literal["full", "target-only", "geo", "checklist"] = "full"
+    """What training is told. `full`: all that the annotations give. `target-only`: one species a recording.
+    `geo` and `checklist` add as negatives the species that are not possible, or were not listed."""
+    keep: Literal["one", "all"] = "one"
+    """With `all`, geo and checklist add their negatives to all the annotations, and not to the target alone."""
+    timed: bool = True
+    """If false, training is told which recordings hold a call, but not when."""
+    possible: str | None = None
+    """For geo, a table of each recording's or block's species. By default the corpus's `possible.csv`."""
+    listed: str | None = None
+    """The same for checklist. By default `listed.csv`."""
+    context: str | None = None
+    """Without such a table, negatives are simulated from the columns of this one. By default the corpus's
+    `context.csv`, or else each recording's site and month."""
+    geo_share: Annotated[float, Field(gt=0, lt=1)] = 0.45
+    """The share of training labels that a simulation makes known negatives."""
+    checklist_share: Annotated[float, Field(gt=0, lt=1)] = 0.83
     partial: Partial = "unknown"
     """The label of a window that holds less than half of a call and is less than half filled by it."""
 

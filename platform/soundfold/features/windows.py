@@ -1,15 +1,16 @@
 """The window index: where each window lies, and its labels. It is made from headers alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from soundfold.corpus.l48 import ImageCorpus
 from soundfold.corpus.records import Corpus
 from soundfold.errors import UserError
 from soundfold.features.settings import Features, LabelSettings, Partial
-from soundfold.features.timeline import UNKNOWN, Indices, Labels, Timeline, runs
+from soundfold.features.timeline import ABSENT, PRESENT, UNKNOWN, Indices, Labels, Timeline, runs
 
 MAX_WINDOWS = 50_000_000
 MAX_LABELS = 1_000_000_000
@@ -24,6 +25,10 @@ class Windows:
     partial: Partial
     recording: Indices
     start_frame: Indices
+    unscored: NDArray[np.bool_] | None = None
+    """Weakly labelled windows that train, but are left out of scores."""
+    images: NDArray[np.bytes_] | None = None
+    """Each window's file, if the corpus is one of images."""
 
     def __len__(self) -> int:
         return len(self.recording)
@@ -34,9 +39,34 @@ class Windows:
         return self.features.frames.count_frames(self.timeline.n_samples)
 
     @cached_property
-    def labels(self) -> Labels:
-        """Shape (windows, classes): 1 present, 0 absent, -1 unknown."""
+    def given(self) -> Labels:
+        """What the annotations say, of shape (windows, classes): 1 present, 0 absent, -1 unknown."""
         return self.timeline.label(*self.span(np.arange(len(self))), self.partial)
+
+    @cached_property
+    def labels(self) -> Labels:
+        """The labels to score by: those given, but unknown in unscored windows."""
+        if self.unscored is None:
+            return self.given
+        return np.where(self.unscored[:, None], np.int8(UNKNOWN), self.given)
+
+    @cached_property
+    def somewhere(self) -> NDArray[np.bool_]:
+        """Shape (recordings, classes): the recording holds a call, and no window is known to."""
+        timeline = self.timeline
+        somewhere = np.zeros((len(timeline.origin), timeline.n_classes), dtype=bool)
+        for marks, value in ((timeline.somewhere, True), (timeline.calls, False)):
+            somewhere[timeline.recording_at(marks.start), marks.class_id] = value
+        return somewhere
+
+    def recording_labels(self, rows: Indices) -> tuple[Indices, Labels]:
+        """The recordings of these rows, in order, and the labels of each one's rows taken as a whole."""
+        recordings, first = np.unique(self.recording[rows], return_index=True)
+        given = self.given[rows]
+        labels = np.full((len(recordings), self.timeline.n_classes), UNKNOWN, dtype=np.int8)
+        labels[np.logical_and.reduceat(given == ABSENT, first)] = ABSENT
+        labels[np.logical_or.reduceat(given == PRESENT, first) | self.somewhere[recordings]] = PRESENT
+        return recordings, labels
 
     def span(self, rows: Indices, shift_frames: Indices | int = 0) -> tuple[Indices, Indices]:
         """The start and end on the timeline of the audio in each window, which leaves out any padding."""
@@ -59,7 +89,7 @@ class Windows:
 
     def random_shifts(self, rows: Indices, rng: np.random.Generator) -> Indices:
         """A shift in frames for each window that keeps it inside its recording."""
-        most, start = self.features.shift_frames, self.start_frame[rows]
+        most, start = self.features.shift_frames * (self.images is None), self.start_frame[rows]
         room = np.maximum(self.n_frames[self.recording[rows]] - self.features.window_frames - start, 0)
         return rng.integers(-np.minimum(most, start), np.minimum(most, room), endpoint=True)
 
@@ -89,20 +119,50 @@ class Windows:
         last = (following == rows) | (self.recording[following] != recording)
         file_end = self.timeline.origin[recording] + self.timeline.n_samples[recording]
         samples = np.where(last, file_end, self.span(following)[0]) - start
-        # A piece of a call makes a window's label unknown, but someone did listen to it.
-        reviewed = self.timeline.label(start, end, "present") != UNKNOWN
+        if self.images is not None:  # They do not overlap, and unlabelled ones are missing.
+            samples = end - start
+        if self.unscored is not None:
+            samples[self.unscored[rows]] = 0
         return (
-            np.array([samples[column].sum() for column in reviewed.T])
+            np.array([samples[column].sum() for column in self.reviewed(rows).T])
             / self.features.frames.sample_rate
             / 3600
         )
+
+    def reviewed(self, rows: Indices) -> NDArray[np.bool_]:
+        """Shape (rows, classes). A piece of a call makes a label unknown, but someone did listen to it."""
+        return np.asarray(self.timeline.label(*self.span(rows), "present") != UNKNOWN)
 
 
 def index_windows(
     corpus: Corpus, features: Features, labels: LabelSettings, skip: NDArray[np.bool_] | None = None
 ) -> Windows:
     """The windows of every recording but those marked in `skip`."""
-    return _placed(features, Timeline.of(corpus, features), labels.partial, skip)
+    timeline = Timeline.of(corpus, features)
+    if isinstance(corpus, ImageCorpus):
+        recording, order = corpus.clips[["recording", "order"]].to_numpy(np.int64).T
+        files = np.array(corpus.clips["file"].str.encode("utf-8").tolist())
+        windows = Windows(
+            features, timeline, labels.partial, recording, order * features.hop_frames, images=files
+        )
+        return replace(windows, unscored=~windows.reviewed(np.arange(len(windows))).all(axis=1))
+    windows = _placed(features, timeline, labels.partial, skip)
+    return replace(windows, unscored=_outranked(windows, corpus))
+
+
+def _outranked(windows: Windows, corpus: Corpus) -> NDArray[np.bool_] | None:
+    """The partly labelled windows of recordings that are tagged as a whole, in blocks that have better ones.
+
+    Tags name the easy calls and few negatives, so they would flatter the score of a fully labelled set.
+    """
+    tags = corpus.calls[corpus.calls["whole_file"] & ~corpus.calls["unknown"]]
+    if tags.empty:
+        return None
+    complete = windows.reviewed(np.arange(len(windows))).all(axis=1)
+    block = corpus.recordings["block"].factorize()[0][windows.recording]
+    has_better = np.isin(block, block[complete & (windows.given == PRESENT).any(axis=1)])
+    outranked = np.isin(windows.recording, tags["recording"]) & ~complete & has_better
+    return outranked if outranked.any() else None
 
 
 def unlabelled_windows(features: Features, n_samples: Indices) -> Windows:

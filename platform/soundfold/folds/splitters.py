@@ -17,7 +17,7 @@ FEWEST_WINDOWS_PER_STRETCH = 8
 
 def by_windows(windows: Windows, pool: Indices, shares: list[float], rng: np.random.Generator) -> Splits:
     """Stratified over windows. Neighbours overlap, so validation shares audio with training."""
-    return _parts(pool, deal(windows.labels[pool] == PRESENT, shares, rng), len(shares))
+    return _parts(pool, deal(windows.given[pool] == PRESENT, shares, rng), len(shares))
 
 
 def by_blocks(
@@ -42,11 +42,13 @@ def by_recordings(
     # One recording with one call cannot be shared out, however it is cut.
     scarce = (holders < n_folds) & (holders < calls.sum(axis=0))
     cut = (calls[:, scarce] > 0).any(axis=1) | (len(calls) < FEWEST_UNITS_PER_FOLD * n_folds)
+    somewhere = windows.somewhere[windows.recording[pool]]
+    cut[unit[somewhere.any(axis=1)]] = False  # No piece of such a recording is known to hold its call.
     if cut.any():
         pieces = np.where(cut, -(-STRETCHES_PER_FOLD * n_folds // cut.sum()), 1)
         unit = _stretches(windows, pool, unit, pieces)
         calls = np.zeros((unit.max() + 1, calls.shape[1]), dtype=np.int64)
-        np.add.at(calls, unit, windows.labels[pool] == PRESENT)
+        np.add.at(calls, unit, (windows.given[pool] == PRESENT) | somewhere)
     for train, val in _parts(pool, deal(calls, shares, rng)[unit], len(shares)):
         yield without_shared_audio(windows, train, val), val
 
@@ -88,10 +90,10 @@ def _units(windows: Windows, pool: Indices, owner: Indices) -> tuple[Indices, In
     _, unit = np.unique(owner[windows.recording[pool]], return_inverse=True)
     unit_of_recording = np.full(len(owner), -1)
     unit_of_recording[windows.recording[pool]] = unit
-    marks = windows.timeline.calls
-    holder = unit_of_recording[windows.timeline.recording_at(marks.start)]
     calls = np.zeros((unit.max() + 1, windows.timeline.n_classes), dtype=np.int64)
-    np.add.at(calls, (holder[holder >= 0], marks.class_id[holder >= 0]), 1)
+    for marks in (windows.timeline.calls, windows.timeline.somewhere):
+        holder = unit_of_recording[windows.timeline.recording_at(marks.start)]
+        np.add.at(calls, (holder[holder >= 0], marks.class_id[holder >= 0]), 1)
     return unit, calls
 
 

@@ -9,18 +9,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from soundfold.features.timeline import PRESENT, UNKNOWN, Labels
+from soundfold.features.timeline import PRESENT, UNKNOWN
 from soundfold.losses.bce import binary_cross_entropy
-from soundfold.scoring.windows import class_curves, mean_average_precision
+from soundfold.scoring.proxies import STAND_INS
+from soundfold.scoring.windows import Scores, ratio
 from soundfold.training.augment import augment
 from soundfold.training.files import Tensors
 from soundfold.training.learner import Learner
+from soundfold.training.network import Network
 from soundfold.training.schedule import Schedule
 from soundfold.training.settings import TrainSettings
 from soundfold.training.source import WindowSource
 
 Epoch = dict[str, float]
-"""`epoch`, `lr`, `train_loss`, `val_loss`, `val_ap`, `val_accuracy` and `seconds`."""
+"""`epoch`, `lr`, `train_loss`, `val_loss`, `val_ap`, `val_accuracy` and `seconds`. Where weak labels leave
+`val_ap` NaN, there is also `val_recording_ap` or `val_proxy_mrr`."""
 
 
 class Diverged(ArithmeticError):
@@ -52,10 +55,10 @@ def fit(
     that resumes from a checkpoint ends with the same weights as one that never stopped.
     """
     network, worker = learner.network, learner.network.worker
-    schedule = Schedule(train.labels, settings, worker.world_size)
+    schedule = Schedule(train.labels, settings, worker.world_size, train.bags)
     for epoch in range(len(progress.history) + 1, settings.epochs + 1):
         started = time.perf_counter()
-        steps = schedule.draw(np.random.default_rng([seed, epoch]))[:, worker.rank :: worker.world_size]
+        steps = schedule.draw(np.random.default_rng([seed, epoch]), worker.rank, _bag_logits(network, train))
         own_rng = np.random.default_rng([seed, epoch, 1 + worker.rank])
         torch.manual_seed(own_rng.integers(2**32))
 
@@ -75,7 +78,7 @@ def fit(
             )
 
         record = {"epoch": epoch, "lr": schedule.learning_rate(epoch, 0), "train_loss": train_loss}
-        record |= _validate(logits, val.labels) | {"seconds": time.perf_counter() - started}
+        record |= _validate(logits, val) | {"seconds": time.perf_counter() - started}
         progress.history.append(record)
         if _merit(record, settings) >= _merit(progress.history[progress.best_epoch - 1], settings):
             progress.best_epoch, progress.best_val_scores = epoch, logits.sigmoid()
@@ -84,16 +87,24 @@ def fit(
         after_epoch()
 
 
-def _validate(logits: Tensor, labels: Labels) -> Epoch:
+def _bag_logits(network: Network, train: WindowSource) -> Scores | None:
+    if (bags := train.bags) is None or not bags.needs_logits:
+        return None
+    return network.logits(lambda places: train.inputs(bags.rows[places]), len(bags.rows)).numpy()
+
+
+def _validate(logits: Tensor, val: WindowSource) -> Epoch:
     """The loss here is always cross-entropy, so that curves compare across training losses."""
+    labels = val.labels
     right = (logits.numpy() >= 0) == (labels == PRESENT)
     return {
         "val_loss": binary_cross_entropy(logits, torch.from_numpy(labels)).item(),
-        "val_ap": mean_average_precision(class_curves(labels, logits.sigmoid().numpy())),
-        "val_accuracy": float(right[labels != UNKNOWN].mean()),
+        **{f"val_{name}": value for name, value in val.judge(logits.sigmoid().numpy()).items()},
+        "val_accuracy": ratio(int(right[labels != UNKNOWN].sum()), int((labels != UNKNOWN).sum())),
     }
 
 
 def _merit(record: Epoch, settings: TrainSettings) -> tuple[float, float]:
-    key = "epoch" if settings.checkpoint == "last" else f"val_{settings.checkpoint}"
+    stand_ins = (key for name in STAND_INS if (key := f"val_{name}") in record)
+    key = "epoch" if settings.checkpoint == "last" else next(stand_ins, f"val_{settings.checkpoint}")
     return record[key], -record["val_loss"]

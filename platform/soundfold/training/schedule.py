@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from soundfold.features.timeline import ABSENT, PRESENT, Indices, Labels
+from soundfold.scoring.windows import Scores
+from soundfold.training.bags import Bags
 from soundfold.training.settings import TrainSettings
 
 BATCH_SIZES = (64, 32, 16, 8)
@@ -15,26 +17,42 @@ RECALIBRATION_WINDOWS = 256
 
 
 class Schedule:
-    def __init__(self, labels: Labels, settings: TrainSettings, world_size: int = 1) -> None:
-        self._settings = settings
+    def __init__(
+        self, labels: Labels, settings: TrainSettings, world_size: int = 1, bags: Bags | None = None
+    ) -> None:
+        self._settings, self._world_size, self._bags = settings, world_size, bags
+        self._bag_size, single = 1, np.ones(len(labels), dtype=bool)
+        if bags:
+            self._bag_size, single[bags.rows] = bags.size, False
         positive = (labels == PRESENT).any(axis=1)
-        self._positives = np.flatnonzero(positive)
-        self._negatives = np.flatnonzero(~positive & (labels == ABSENT).any(axis=1))
+        self._positives = np.flatnonzero(single & positive)
+        self._negatives = np.flatnonzero(single & ~positive & (labels == ABSENT).any(axis=1))
         self._drawn = math.ceil(settings.negatives * len(self._negatives))
-        self.windows_per_epoch = len(self._positives) + self._drawn
+        self.windows_per_epoch = len(self._positives) + self._drawn + len(bags or ()) * self._bag_size
         fitting = (size for size in BATCH_SIZES if size * FEWEST_STEPS <= self.windows_per_epoch)
         wanted = min(settings.batch_size or next(fitting, BATCH_SIZES[-1]), self.windows_per_epoch)
-        # Batch norm needs two windows on each worker.
-        self.batch_size = max(math.ceil(wanted / world_size), 2) * world_size
+        # Batch norm needs two windows on each worker, or two bags.
+        unit = world_size * self._bag_size
+        self.batch_size = max(math.ceil(wanted / unit), 2) * unit
         self.n_steps = math.ceil(self.windows_per_epoch / self.batch_size)
         recalibrating = min(math.ceil(RECALIBRATION_WINDOWS / self.batch_size), self.n_steps)
         self.n_recalibrating = recalibrating * self.batch_size * settings.recalibrate
         """How many of an epoch's windows batch norm's statistics are estimated afresh from."""
+        self.n_rescored = self.n_recalibrating + (len(bags.rows) if bags and bags.needs_logits else 0)
+        """With those that are scored to fill the bags."""
 
-    def draw(self, rng: np.random.Generator) -> Indices:
-        """One epoch's rows, of shape (steps, batch size). The last batch is filled up from the first."""
+    def draw(self, rng: np.random.Generator, rank: int = 0, bag_logits: Scores | None = None) -> Indices:
+        """A worker's rows for one epoch, of shape (steps, windows). The last batch is filled up from the first.
+
+        Where there are bags, other windows are packed to the same size, so that each batch is a row of bags.
+        """
         rows = np.concatenate([self._positives, rng.choice(self._negatives, self._drawn, replace=False)])
-        return np.resize(rng.permutation(rows), (self.n_steps, self.batch_size))
+        size = self._bag_size
+        units = np.resize(rng.permutation(rows), (math.ceil(len(rows) / size), size))
+        if self._bags:
+            units = rng.permutation(np.concatenate([units, self._bags.draw(rng, bag_logits)]))
+        steps = np.resize(units, (self.n_steps, self.batch_size // size, size))
+        return steps[:, rank :: self._world_size].reshape(self.n_steps, -1)
 
     def learning_rate(self, epoch: int, step: int) -> float:
         """Epochs count from 1 and steps from 0."""

@@ -9,7 +9,11 @@ from torch import Tensor
 
 from soundfold.features.batch import Batch
 from soundfold.features.gathering import Gatherer, to_device
+from soundfold.features.regimes import Supervision
 from soundfold.features.timeline import Indices, Labels
+from soundfold.scoring.proxies import validation_scores
+from soundfold.scoring.windows import Scores
+from soundfold.training.bags import Bags
 
 
 class WindowSource(Protocol):
@@ -23,6 +27,13 @@ class WindowSource(Protocol):
     def recordings(self) -> Indices:
         """Each window's recording, numbered from 0 within the source."""
 
+    @property
+    def bags(self) -> Bags | None:
+        """If some labels give no time."""
+
+    def judge(self, scores: Scores) -> dict[str, float]:
+        """The `ap` of scores for all windows, and after it any score that has to stand in for it."""
+
     def inputs(self, rows: Indices) -> Tensor:
         """Shape (rows, 1, bins, frames), on the device."""
 
@@ -31,13 +42,25 @@ class WindowSource(Protocol):
 
 
 class FrameSource:
-    """Some rows of a window index, cut from the frame store."""
+    """Some rows of a window index, cut from the frame store or decoded from images."""
 
-    def __init__(self, gather: Gatherer, index_rows: Indices) -> None:
-        self._gather, self._index_rows = gather, index_rows
-        self._windows = gather.stored.windows
-        self.labels = self._windows.timeline.label(*self._windows.span(index_rows), self._windows.partial)
-        self.recordings = np.unique(self._windows.recording[index_rows], return_inverse=True)[1]
+    def __init__(
+        self,
+        gather: Gatherer,
+        index_rows: Indices,
+        supervision: Supervision | None = None,
+        bag_windows: int = 1,
+    ) -> None:
+        """With a supervision, the labels are those to train on, and otherwise those to score by."""
+        self._gather, self._windows = gather, gather.stored.windows
+        self._told = told = supervision or Supervision()
+        self._index_rows, self._files, labels = told.select(self._windows, index_rows)
+        self.labels = labels if supervision else self._windows.labels[index_rows]
+        self.recordings = self._files if told.group is None else told.group[self._files]
+        self.bags = Bags.of(told, self._files, bag_windows)
+
+    def judge(self, scores: Scores) -> dict[str, float]:
+        return validation_scores(self._windows, self._index_rows, scores)
 
     def inputs(self, rows: Indices) -> Tensor:
         return self._gather(self._index_rows[rows])
@@ -47,13 +70,18 @@ class FrameSource:
         index_rows = self._index_rows[rows]
         shifts = windows.random_shifts(index_rows, shifter) if shifter else np.zeros_like(rows)
         start, end = windows.span(index_rows, shifts)
-        window, calls = self._calls(start, end, size)
+        window, calls = self._calls(start, end, self._files[rows], size)
         first_call = np.searchsorted(window, np.arange(len(steps) + 1) * size)
+        told = self._told.relabel(windows.timeline.label(start, end, windows.partial), self._files[rows])
         # The whole epoch's targets cross to the device at once.
-        targets = windows.timeline.label(start, end, windows.partial), calls, rows, self.recordings[rows]
+        targets = told, calls, rows, self.recordings[rows]
         labels, pieces, numbers, recordings = (
             to_device(torch.from_numpy(part), self._gather.device) for part in targets
         )
+        somewhere = None
+        if self.bags and self._told.somewhere is not None:
+            bags = self._files[rows].reshape(len(steps), -1, self.bags.size)
+            somewhere = to_device(torch.from_numpy(self._told.somewhere[bags]), self._gather.device)
         for step in range(len(steps)):
             here = slice(step * size, (step + 1) * size)
             inputs = self._gather(index_rows[here], shifts[here])
@@ -63,15 +91,17 @@ class FrameSource:
                 pieces[first_call[step] : first_call[step + 1]],
                 numbers[here],
                 recordings[here],
+                None if somewhere is None else somewhere[step],
             )
 
     def _calls(
-        self, start: Indices, end: Indices, batch_size: int
+        self, start: Indices, end: Indices, files: Indices, batch_size: int
     ) -> tuple[Indices, np.typing.NDArray[np.float32]]:
         """The rows of `Batch.calls` for all windows, and the window of each, in order of window."""
         features, marks = self._windows.features, self._windows.timeline.calls
         window, mark, _ = marks.overlaps(start, end)
         order = np.argsort(window, kind="stable")
+        order = order[self._told.shown(files[window], marks.class_id[mark])[order]]
         window, mark = window[order], mark[order]
         length = features.window_frames * features.frames.stft_hop
         times = [np.clip((edge[mark] - start[window]) / length, 0, 1) for edge in (marks.start, marks.end)]

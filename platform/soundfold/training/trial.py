@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 
 from soundfold import storage
 from soundfold.features.gathering import Gatherer, StoredWindows
+from soundfold.features.regimes import Supervision
 from soundfold.features.timeline import Indices
 from soundfold.folds.schemes import Fold
 from soundfold.losses.base import TrainingSet
@@ -62,6 +63,7 @@ class Trial:
     seed: int
     test_digest: str | None
     """Names the test windows. None for a candidate of a search, which never sees them."""
+    supervision: Supervision = field(default_factory=Supervision)
 
 
 def run_trial(
@@ -93,7 +95,8 @@ def _train(
 ) -> Tensors:
     recipe = trial.recipe
     gather = Gatherer(stored, fold.seen, worker.device, worker.spare_bytes)
-    train, val = FrameSource(gather, fold.train), FrameSource(gather, fold.val)
+    train = FrameSource(gather, fold.train, trial.supervision, recipe.train.bag_windows)
+    val = FrameSource(gather, fold.val)
     torch.manual_seed(trial.seed)
     network = recipe.network(worker)
     if recipe.start is not None:
