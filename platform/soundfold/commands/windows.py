@@ -5,6 +5,7 @@ import os
 import numpy as np
 
 from soundfold.commands.preparing import stored_frames, unusable
+from soundfold.corpus.l48 import ImageCorpus
 from soundfold.corpus.reading import require_clean
 from soundfold.engine.cluster import Cluster
 from soundfold.engine.frames import Dataset, as_dataset
@@ -29,6 +30,9 @@ def windows(experiment: Source = None, *overrides: str, out: str | os.PathLike[s
     corpus = open_corpus(settings, root)
     require_clean(corpus)
     features, cluster = derive(settings.features, corpus), Cluster(settings.cluster)
+    if isinstance(corpus, ImageCorpus):
+        index = index_windows(corpus, features, settings.labels)
+        return as_dataset(cluster, StoredWindows.of_images(index, corpus), corpus.recordings)
     store = FrameStore(root, features.frames)
     entries = stored_frames(corpus, store, cluster)
     skip = np.array(unusable(corpus, entries, settings), dtype=bool)
