@@ -19,8 +19,9 @@ from soundfold.corpus.writing import to_csv
 from soundfold.settings import Settings
 
 Signal = NDArray[np.float32]
+Call = tuple[str, float, float, float, float]
 
-LABEL = "downsweep"
+LABEL, Z_LABEL = "downsweep", "z-call"
 TOP_HZ = 110.0
 LONGEST_S = 5.0
 NOISE_LEVEL = 0.002
@@ -35,6 +36,8 @@ class SyntheticSettings(Settings):
     """Of each recording."""
     sample_rate: Annotated[int, Field(ge=250, le=48_000)] = 250
     calls_per_hour: Annotated[NonNegativeFloat, Field(le=3600)] = 60
+    z_calls_per_hour: Annotated[NonNegativeFloat, Field(le=3600)] = 0
+    """Of a second, lower call type. A third of them begin together with a downsweep."""
     decoys_per_hour: Annotated[NonNegativeFloat, Field(le=3600)] = 90
     snr_db: tuple[float, float] = (5.0, 16.0)
     """The range of a call's power over that of the noise in the 4 Hz around it."""
@@ -71,7 +74,7 @@ def generate(settings: SyntheticSettings, root: str) -> None:
         data = io.BytesIO()
         soundfile.write(data, samples.clip(-1, 1), settings.sample_rate, "PCM_16", format="WAV")
         storage.write(storage.join(root, file), data.getvalue())
-        return [(file, LABEL, *call) for call in calls]
+        return [(file, *call) for call in calls]
 
     places = [(site, index) for site in range(settings.sites) for index in range(settings.recordings)]
     with ThreadPoolExecutor(4) as pool:
@@ -80,18 +83,19 @@ def generate(settings: SyntheticSettings, root: str) -> None:
     storage.write(storage.join(root, "annotations.csv"), to_csv(table.round(3)))
 
 
-def _recording(settings: SyntheticSettings, place: int, index: int) -> tuple[Signal, list[tuple[float, ...]]]:
+def _recording(settings: SyntheticSettings, place: int, index: int) -> tuple[Signal, list[Call]]:
     site = _Site.draw(np.random.default_rng([settings.seed, place]))
     rng = np.random.default_rng([settings.seed, place, 1 + index])
     rate, hours = settings.sample_rate, settings.duration_s / 3600
     samples = _noise(site, round(settings.duration_s * rate), rate, rng)
 
-    def add(hz: NDArray[np.float64], louder_db: float) -> float:
+    def add(hz: NDArray[np.float64], louder_db: float, start_s: float | None = None) -> float:
         """Adds a sound with this course of pitch, and gives its start."""
         snr = 10 ** ((rng.uniform(*settings.snr_db) + louder_db) / 10)
         amplitude = site.gain(hz) * np.sqrt(2 * snr * 4 / (rate / 2))
         envelope = np.sqrt(np.hanning(len(hz)))
-        start = rng.integers(len(samples) - len(hz))
+        latest = len(samples) - len(hz)
+        start = rng.integers(latest) if start_s is None else min(round(start_s * rate), latest)
         samples[start : start + len(hz)] += amplitude * envelope * np.sin(2 * np.pi * np.cumsum(hz) / rate)
         return float(start / rate)
 
@@ -99,10 +103,15 @@ def _recording(settings: SyntheticSettings, place: int, index: int) -> tuple[Sig
     for _ in range(rng.poisson(settings.calls_per_hour * hours)):
         hz = _downsweep(site, rate, rng)
         start_s = add(hz, 0)
-        calls.append((start_s, start_s + len(hz) / rate, hz.min(), hz.max()))
+        calls.append((LABEL, start_s, start_s + len(hz) / rate, hz.min(), hz.max()))
     for _ in range(rng.poisson(settings.decoys_per_hour * hours)):
         add(_decoy(site, rate, rng), 4)
-    return samples * np.float32(NOISE_LEVEL * rng.uniform(0.5, 2)), sorted(calls)
+    level, alone_s = NOISE_LEVEL * rng.uniform(0.5, 2), [call[1] for call in calls]
+    for _ in range(rng.poisson(settings.z_calls_per_hour * hours)):
+        hz = _z_call(site, rate, rng)
+        start_s = add(hz, 0, alone_s.pop() if alone_s and rng.random() < 1 / 3 else None)
+        calls.append((Z_LABEL, start_s, start_s + len(hz) / rate, hz.min(), hz.max()))
+    return samples * np.float32(level), sorted(calls, key=lambda call: call[1:])
 
 
 def _noise(site: _Site, n_samples: int, rate: int, rng: np.random.Generator) -> Signal:
@@ -119,6 +128,13 @@ def _downsweep(site: _Site, rate: int, rng: np.random.Generator) -> NDArray[np.f
     high_hz, low_hz = site.pitch * rng.uniform(70, 95), site.pitch * rng.uniform(30, 50)
     progress = np.linspace(0, 1, round(rng.uniform(1.5, LONGEST_S) * rate)) ** rng.uniform(0.6, 1.2)
     return np.asarray(high_hz + (low_hz - high_hz) * progress)
+
+
+def _z_call(site: _Site, rate: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    """A tone, a quick fall and a lower tone."""
+    high_hz, low_hz = site.pitch * rng.uniform(26, 29), site.pitch * rng.uniform(15, 18)
+    progress = np.linspace(0, 1, round(rng.uniform(LONGEST_S, 1.6 * LONGEST_S) * rate))
+    return np.interp(progress, [0.45, 0.6], [high_hz, low_hz])
 
 
 def _decoy(site: _Site, rate: int, rng: np.random.Generator) -> NDArray[np.float64]:

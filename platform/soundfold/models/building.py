@@ -10,7 +10,8 @@ from soundfold.errors import UserError
 from soundfold.models.arpan import Arpan
 from soundfold.models.baselines import Cnn, Own, Timm
 from soundfold.models.output import Shape
-from soundfold.models.settings import ArpanSettings, CnnSettings, TimmSettings
+from soundfold.models.settings import ArpanSettings, CnnSettings, TimmSettings, YoloSettings
+from soundfold.models.yolo import Yolo
 from soundfold.plugins import Plugin, PluginSettings
 from soundfold.settings import Settings
 
@@ -33,6 +34,8 @@ class Architecture:
                 return Cnn(self.settings, self.n_classes)
             case TimmSettings():
                 return Timm(self.settings, self.n_classes)
+            case YoloSettings():
+                return Yolo(self.settings, self.shape, self.n_classes)
             case PluginSettings() if self.plugin:
                 return Own(self.plugin.build(self.shape, self.n_classes, **self.settings.options))
         raise TypeError(f"{self.settings!r} describes no model")

@@ -9,6 +9,19 @@ Shape = tuple[int, int]
 """A window's bins and frames."""
 
 
+class Candidates(NamedTuple):
+    """Every box that a detector proposes, as `start, low, end, high` on the window's grid, in float32."""
+
+    boxes: Tensor
+    """Shape (windows, candidates, 4)."""
+    logits: Tensor
+    """Shape (windows, candidates, classes)."""
+    cells: Tensor
+    """Shape (candidates, 4): the cell in which each looks for a call's centre."""
+    anchors: Tensor
+    """Shape (candidates, 2): the width and height that each starts from."""
+
+
 class Output(NamedTuple):
     logits: Tensor
     """Float32, of shape (windows, classes)."""
@@ -16,6 +29,8 @@ class Output(NamedTuple):
     """Shape (windows, features): what the last layer saw."""
     maps: tuple[Tensor, ...] = ()
     """Any maps over the window, such as attention, each of shape (windows, 1, height, width)."""
+    candidates: Candidates | None = None
+    """Of a box detector, whose `logits` are those of each window's best candidates."""
 
 
 class Classifier(nn.Linear):

@@ -1,13 +1,16 @@
 """The `model:` section. Its `name` decides which other keys it has."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt, SerializeAsAny
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt, SerializeAsAny, model_validator
 
 from soundfold.plugins import PluginSettings
 from soundfold.settings import Settings
 
 Width = Annotated[int, Field(ge=1, le=512)]
+
+COARSEST_STRIDE, TINY_WIDTH = 32, 32
+Side = Annotated[int, Field(ge=COARSEST_STRIDE, le=2048, multiple_of=COARSEST_STRIDE)]
 
 
 class ArpanSettings(Settings):
@@ -58,10 +61,49 @@ class TimmSettings(Settings):
     """Resizes windows to this height and width. Models of one fixed size, such as ViTs, default to theirs."""
 
 
+class YoloSettings(Settings):
+    """YOLOv4, for `task: boxes`."""
+
+    name: Literal["yolo-tiny", "yolo-cspdarknet53", "yolo-resnet50"] = "yolo-tiny"
+    width: Width = TINY_WIDTH
+    """Channels of the first layer of `yolo-tiny`, which all the others follow."""
+    size: tuple[Side, Side] | None = None
+    """Resizes windows to this height and width. By default each side is rounded up to a multiple of 32."""
+    anchors: Annotated[int, Field(ge=1, le=60)] = 8
+    """How many box shapes are fitted to the training calls. It is rounded up to a multiple of the heads."""
+    pretrained: bool = False
+    """Starts the backbone from timm's ImageNet weights, which the driver fetches once."""
+    darknet: str | None = None
+    """The path or URL of weights in Darknet's format to start from, such as `yolov4-tiny.weights`."""
+    nms_iou: Annotated[float, Field(gt=0, lt=1)] = 0.4
+    """Within a window, a box that overlaps a better one of its class by more than this is dropped."""
+    most_boxes: Annotated[int, Field(ge=1, le=256)] = 32
+    """How many boxes a window can give."""
+
+    @property
+    def n_anchors(self) -> int:
+        heads = 3 if self.name == "yolo-cspdarknet53" else 2
+        return -(-self.anchors // heads) * heads
+
+    @model_validator(mode="after")
+    def _keys_suit_network(self) -> Self:
+        if self.width != TINY_WIDTH and (self.name != "yolo-tiny" or self.darknet):
+            raise ValueError("`width` is for yolo-tiny alone, and not with `darknet` weights; leave it out")
+        if self.pretrained and (self.name == "yolo-tiny" or self.darknet):
+            raise ValueError(
+                "timm has no yolo-tiny; for it, and in place of `pretrained`, give `darknet` alone"
+            )
+        if self.darknet and self.name == "yolo-resnet50":
+            raise ValueError("Darknet has no yolo-resnet50; set `pretrained: true` for ImageNet weights")
+        return self
+
+
 def _by_name(values: Any) -> Any:
     if not isinstance(values, dict):
         return values
     name = str(values.get("name", "arpan"))
+    if name.lower().startswith("yolo") and ":" not in name:
+        return YoloSettings.model_validate(values)
     own: dict[str, type[Settings]] = {"arpan": ArpanSettings, "cnn": CnnSettings}
     return own.get(name, PluginSettings if ":" in name else TimmSettings).model_validate(values)
 
