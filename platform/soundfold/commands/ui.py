@@ -18,7 +18,7 @@ def ui(run: str | os.PathLike[str] | RunFolder, *, port: int | None = None, brow
     port = viewing.free_port(port, USUAL_PORT)
     display.say("Starting MLflow ...")
     with suppress(KeyboardInterrupt), viewing.opened(folder) as (database, tracked):
-        links = viewing.links(tracked, port)
+        links = viewing.links(database, tracked, port)
         with viewing.serving(database, port) as server:
             for title, link in links.items():
                 display.console().print(f"{title + ':':10}{link}")

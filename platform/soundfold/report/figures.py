@@ -38,7 +38,9 @@ def fold_scores(stability: Stability) -> Figure:
     panels = _rows(
         [*stability.blocks, MACRO], [roles.label(name) for name in variants], titled(measure.title)
     )
-    panels.legend = True
+    _add_keyed(
+        panels, 0, "one fold", x=[None], y=[None], marker={"color": GREY}
+    )  # Or the first dot's colour.
     rows, colours = list(range(len(variants))), [roles.colour(name) for name in variants]
     for panel, scope in enumerate([*stability.blocks, "macro"]):
         spread, dots = stability.scope(scope).loc[variants], stability.dots(scope)
@@ -96,8 +98,8 @@ def differences(table: pd.DataFrame, names: pd.Series, title: str) -> Figure:
     """The rows of `comparison.csv` or `effects.csv`, each under its name, with a panel for each question."""
     order, questions = list(names.unique()), list(table["question"].unique())
     titles = [question.capitalize() for question in questions]
-    panels = _rows(titles, [shortened(name, 56) for name in order], titled(title, tickformat="+~g"))
-    panels.legend = True
+    panels = _rows(titles, [shortened(name, 56) for name in order], titled(title))
+    panels.same_x = False  # A new site's intervals can be ten times as wide.
     panels.x_axis |= {"zeroline": True, "zerolinecolor": INK, "rangemode": "tozero"}
     for (question, verdict), rows in table.assign(name=names).groupby(["question", "verdict"]):
         marker = _VERDICT_MARKERS.get(verdict, _VERDICT_MARKERS[CANNOT_TELL])
@@ -127,7 +129,7 @@ def heatmap(means: pd.DataFrame, measure: Measure) -> Figure:
     """For blocks or classes, down the side, that are too many for a panel each. Variants go across."""
     names = [shortened(name) for name in means.index]
     across = name_axis([shortened(name, 24) for name in means.columns])
-    across |= {"range": [-0.5, means.shape[1] - 0.5], "side": "top", "automargin": True, "showgrid": False}
+    across |= {"range": [-0.5, means.shape[1] - 0.5], "side": "top", "showgrid": False}
     down = name_axis(names) | {"showgrid": False}
     panels = Panels([""], across, down, 20 * len(names) + 60, left_px=margin_for(names))
     panels.add(
@@ -147,7 +149,9 @@ def heatmap(means: pd.DataFrame, measure: Measure) -> Figure:
 
 def _rows(titles: list[str], names: list[str], x_axis: dict[str, object]) -> Panels:
     row_px = 48 if len(names) <= FEW_ROWS else 25
-    return Panels(titles, x_axis, name_axis(names), row_px * len(names) + 10, left_px=margin_for(names))
+    return Panels(
+        titles, x_axis, name_axis(names), row_px * len(names) + 10, left_px=margin_for(names), legend=True
+    )
 
 
 def _add_keyed(panels: Panels, panel: int, name: str, **trace: object) -> None:
@@ -168,6 +172,7 @@ def _named_points(
     low, high = placed.min().fillna(0) - room, placed.max().fillna(0) + room
     size = (WIDTH_PX - 84, 260 if len(points) <= FEW_ROWS else 460)
     x_axis = titled(titles[0], range=[low["x"], high["x"]], type="log" if log else "linear")
+    x_axis |= {"exponentformat": "none"} if points["x"].max() < 1e4 else {}  # 350µ GFLOP would puzzle anyone.
     panels = Panels([""], x_axis, titled(titles[1], range=[low["y"], high["y"]]), size[1])
     panels.add(
         0,

@@ -10,7 +10,7 @@ Box = tuple[float, float, float, float]
 """The centre, then half the width and half the height."""
 
 _HALF_HEIGHT_PX, _MARKER_PX = 9, 7
-_DISTANCES_PX = (8, 20, 36, 56, 80, 110, 150)
+_DISTANCES_PX = (13, 24, 36, 56, 80, 110, 150)
 _DIRECTIONS = [math.radians(angle) for angle in (0, 180, 90, 270, 45, 135, 315, 225, 20, 160, 340, 200)]
 
 

@@ -55,7 +55,9 @@ def loss_curves(histories: Mapping[str, Sequence[History]]) -> Figure:
     """A panel for each variant: the median over its trials, in a band that holds the middle 80% of them."""
     y_axis = titled("Loss", rangemode="tozero")
     height_px = 240 if len(histories) <= 4 else 130
-    panels = Panels(list(histories), titled("Epoch"), y_axis, height_px, most_across=6, legend=True)
+    most_epochs = max(len(history) for trials in histories.values() for history in trials)
+    x_axis = titled("Epoch", dtick=1) if most_epochs < 8 else titled("Epoch")
+    panels = Panels(list(histories), x_axis, y_axis, height_px, most_across=6, legend=True)
     for panel, (variant, trials) in enumerate(histories.items()):
         epochs = pd.DataFrame([epoch for history in trials for epoch in history]).groupby("epoch")
         for key, name, colour, dash in (

@@ -71,6 +71,7 @@ def name_axis(names: Sequence[str]) -> dict[str, Any]:
         "ticktext": [text(name) for name in names],
         "range": [len(names) - 0.4, -0.6],
         "fixedrange": True,
+        "automargin": True,
     }
 
 
@@ -89,6 +90,7 @@ class Panels:
     most_across: int = 4
     left_px: int = 64
     legend: bool = False
+    same_x: bool = True
     traces: list[dict[str, Any]] = field(default_factory=list)
 
     def add(self, panel: int, **trace: Any) -> None:
@@ -116,14 +118,20 @@ class Panels:
             "annotations": [],
         }
         longest = round((WIDTH_PX - self.left_px) * width / (CHARACTER_PX + 0.6))
-        plain = {"gridcolor": PALE, "zeroline": False, "showline": True, "linecolor": GREY}
+        plain = {
+            "gridcolor": PALE,
+            "zeroline": False,
+            "showline": True,
+            "ticklabelstandoff": 4,
+            "linecolor": GREY,
+        }
         for panel, title in enumerate(self.titles):
             (row, column), number = divmod(panel, across), panel + 1 if panel else ""
             left, top = column * (width + gap), 1 - row * (self.height_px + between_px) / inner_px
             x = {"domain": [left, min(left + width, 1)], "anchor": f"y{number}"}
             y = {"domain": [max(top - self.height_px / inner_px, 0), top], "anchor": f"x{number}"}
             if panel:
-                x["matches"], y["matches"] = "x", "y"
+                x["matches"], y["matches"] = "x" if self.same_x else None, "y"
             if row < rows - 1:
                 x["title"] = None
             if column:

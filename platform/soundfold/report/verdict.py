@@ -83,6 +83,8 @@ def answer_text(answer: pd.Series, reference: str) -> str:
         return f"{start}. {answer['note']}" if isinstance(answer["note"], str) else f"{start}."
     figures = f"{answer['difference']:+.3f} AP (95% interval {answer['low']:+.3f} to {answer['high']:+.3f})"
     power = f" A run of this size finds differences from about {answer['smallest_effect']:.2f}."
+    if answer["smallest_effect"] >= 1:
+        power = " A run of this size could find no difference at all."
     return f"{start}: {figures}." + (power if answer["verdict"] == CANNOT_TELL else "")
 
 

@@ -1,12 +1,18 @@
 """Reads runs back from MLflow, finished or not, as the tables that the figures are drawn from."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 import pandas as pd
 
+from soundfold import storage
+from soundfold.errors import UserError
 from soundfold.report.learning import History
 from soundfold.report.style import Roles
 from soundfold.results.scorebook import METRICS
@@ -14,6 +20,8 @@ from soundfold.tracking.tree import KEY, PARENT, ROOT, search
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
+
+SQLITE = "sqlite:///"
 
 _STATUSES = {"FINISHED": "done", "FAILED": "failed", "RUNNING": "running"}
 
@@ -44,12 +52,19 @@ class Reader:
     def __init__(self, uri: str) -> None:
         from mlflow import MlflowClient
 
-        self._client = MlflowClient(uri)
+        if (
+            uri.startswith(SQLITE) and not Path(unquote(uri.removeprefix(SQLITE))).is_file()
+        ):  # MLflow would make one.
+            raise UserError(f"There is no database at {uri}. An absolute path follows four slashes.")
+        self._uri = uri
+        with self._asking():
+            self._client = MlflowClient(uri)
 
     def runs(self) -> list[TrackedRun]:
         """Those that soundfold wrote, from the newest back."""
-        experiments = [experiment.experiment_id for experiment in self._client.search_experiments()]
-        roots = search(self._client, experiments, f"tags.level = 'run' AND tags.`{KEY}` != ''")
+        with self._asking():
+            experiments = [experiment.experiment_id for experiment in self._client.search_experiments()]
+            roots = list(search(self._client, experiments, f"tags.level = 'run' AND tags.`{KEY}` != ''"))
         return [
             TrackedRun(
                 run.info.run_id,
@@ -60,13 +75,14 @@ class Reader:
                 datetime.fromtimestamp(run.info.start_time / 1000),
                 run.data.tags["data_fingerprint"],
             )
-            for run in reversed(list(roots))
+            for run in reversed(roots)
         ]
 
     def snapshot(self, tracked: TrackedRun) -> Snapshot:
         children: dict[str, list[Run]] = {}
-        for run in search(self._client, [tracked.experiment_id], f"tags.`{ROOT}` = '{tracked.key}'"):
-            children.setdefault(run.data.tags.get(PARENT, ""), []).append(run)
+        with self._asking():
+            for run in search(self._client, [tracked.experiment_id], f"tags.`{ROOT}` = '{tracked.key}'"):
+                children.setdefault(run.data.tags.get(PARENT, ""), []).append(run)
         rows, roles, seen = [], {}, Counter[str]()
         for variant in children.get(tracked.run_id, []):
             # A variant whose settings were edited is another run of the same name.
@@ -85,14 +101,24 @@ class Reader:
 
     def history(self, run_id: str) -> History:
         """A trial's losses so far."""
-        train, val = (
-            {point.step: point.value for point in self._client.get_metric_history(run_id, key)}
-            for key in ("train_loss", "val_loss")
-        )
+        with self._asking():
+            train, val = (
+                {point.step: point.value for point in self._client.get_metric_history(run_id, key)}
+                for key in ("train_loss", "val_loss")
+            )
         return [
             {"epoch": step, "train_loss": train[step], "val_loss": val[step]}
             for step in sorted(train.keys() & val)
         ]
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        from mlflow.exceptions import MlflowException
+
+        try:
+            yield
+        except MlflowException as error:
+            raise UserError(storage.redacted(f"Cannot read MLflow at {self._uri}: {error}")) from None
 
 
 def as_trials(places: pd.DataFrame) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Mapping
+from itertools import cycle
 from typing import Any
 
 from soundfold import storage
@@ -10,13 +11,14 @@ from soundfold.experiment.trials import FoldKey
 from soundfold.experiment.variants import VARIED
 from soundfold.hashing import digest
 from soundfold.report.findings import PLACE, Findings
+from soundfold.report.style import PALETTE
 from soundfold.results.folder import RunFolder
 from soundfold.results.scorebook import ERROR
 from soundfold.tracking.courier import Courier
 from soundfold.tracking.database import DATABASE, Database
 from soundfold.tracking.metrics import fold_metrics, params
 from soundfold.tracking.parents import conclusions
-from soundfold.tracking.tree import Node, Tree, Update
+from soundfold.tracking.tree import COLOUR, Node, Tree, Update
 from soundfold.training import files
 
 PATIENCE_WHEN_INTERRUPTED_S = 5
@@ -46,10 +48,10 @@ class Tracker:
         self._root = Node(root_key(folder), manifest.name, None, params(shared), tags)
         self._variants: dict[str, Node] = {}
         self._blocks: dict[tuple[str, str], Node] = {}
-        for variant in manifest.variants:
+        for variant, colour in zip(manifest.variants, cycle(PALETTE)):
             own = params(variant.settings) | dict.fromkeys(variant.searched, "searched")
             node = self._variants[variant.name] = _child(
-                self._root, "variant", variant.name, variant.key, own
+                self._root, "variant", variant.name, variant.key, own, **{COLOUR: colour}
             )
             for block, count in variant.trials.items():
                 self._blocks[variant.name, block] = _child(node, "test_block", block, trials=str(count))

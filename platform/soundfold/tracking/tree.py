@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from urllib.request import url2pathname
 
 from soundfold import storage
+from soundfold.tracking.views import experiment_tags
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -24,12 +25,9 @@ os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
 KEY, ROOT, STATE = "soundfold.key", "soundfold.root", "soundfold.state"
-PARENT, DESCRIPTION = "mlflow.parentRunId", "mlflow.note.content"
+PARENT, DESCRIPTION, COLOUR = "mlflow.parentRunId", "mlflow.note.content", "mlflow.runColor"
 MAX_PARAM_LENGTH, MAX_TAG_LENGTH, MAX_NAME_LENGTH = 6000, 5000, 250
 PAGE_RUNS = 500
-
-_MODEL_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
-"""Without it, MLflow opens an experiment on its pages for language models."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +92,7 @@ class Tree:
         self._experiment = (
             found.experiment_id
             if found
-            else self._client.create_experiment(experiment, artifacts, _MODEL_TRAINING)
+            else self._client.create_experiment(experiment, artifacts, experiment_tags())
         )
         runs = search(self._client, [self._experiment], f"tags.`{ROOT}` = '{root_key}'")
         self._known = {run.data.tags[KEY]: _Known.of(run) for run in runs}

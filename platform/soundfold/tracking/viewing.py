@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from urllib.parse import quote, urlencode
 
 from soundfold import storage
 from soundfold.errors import UserError
@@ -17,18 +16,11 @@ from soundfold.results.folder import RunFolder
 from soundfold.tracking.database import ARTIFACT_SCHEMES, ARTIFACTS, DATABASE, Database
 from soundfold.tracking.reading import Reader, TrackedRun
 from soundfold.tracking.tracker import Tracker, root_key
+from soundfold.tracking.tree import ROOT
+from soundfold.tracking.views import view
 
 LOOPBACK = "127.0.0.1"
 START_TIMEOUT_S, STOP_TIMEOUT_S = 180, 15
-FIRST_COLUMNS = (
-    *(
-        "metrics.`window_ap`",
-        "metrics.`window_ap_std`",
-        "metrics.`call_recall`",
-        "metrics.`call_fp_per_hour`",
-    ),
-    *("tags.`role`", "tags.`on_these_sites`", "tags.`at_a_new_site`", "metrics.`gflops`"),
-)
 
 
 @contextmanager
@@ -99,19 +91,17 @@ def serving(database: Database, port: int) -> Iterator["subprocess.Popen[bytes]"
             server.wait(STOP_TIMEOUT_S)
 
 
-def links(run: TrackedRun, port: int) -> dict[str, str]:
-    """The pages to start from. MLflow's table shows no metric until its address, or the user, picks some."""
-    experiment = f"http://{LOOPBACK}:{port}/#/experiments/{run.experiment_id}/runs"
-    view = {
-        "searchFilter": f"tags.level = 'variant' and tags.`mlflow.parentRunId` = '{run.run_id}'",
-        "orderByKey": FIRST_COLUMNS[0],
-        "orderByAsc": "false",
-        "selectedColumns": ",".join(FIRST_COLUMNS),
-    }
-    return {
-        "Variants": f"{experiment}?{urlencode(view, quote_via=quote)}",
-        "Run": f"{experiment}/{run.run_id}",
-    }
+def links(database: Database, run: TrackedRun, port: int) -> dict[str, str]:
+    """The pages to start from. The first is a view of this run's variants, which is saved here."""
+    from mlflow import MlflowClient
+
+    [tag] = view(run.key, f"Variants of {run.name}", "variant", f"tags.`{ROOT}` = '{run.key}'").items()
+    MlflowClient(database.uri).set_experiment_tag(run.experiment_id, *tag)
+    runs, mode = (
+        f"http://{LOOPBACK}:{port}/#/experiments/{run.experiment_id}/runs",
+        "workflowType=machine_learning",
+    )
+    return {"Variants": f"{runs}?{mode}&viewStateShareKey={run.key}", "Run": f"{runs}/{run.run_id}?{mode}"}
 
 
 def _find(database: Database, key: str) -> TrackedRun | None:

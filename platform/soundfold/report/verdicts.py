@@ -1,0 +1,86 @@
+"""An analyst's verdicts on detections, kept as a table of annotations that a run can train on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+from filelock import FileLock
+
+from soundfold import storage
+from soundfold.corpus.writing import from_csv, to_csv
+from soundfold.errors import UserError
+from soundfold.hashing import digest
+
+Verdict = Literal["yes", "no", "unsure"]
+VERDICTS: tuple[Verdict, ...] = ("yes", "no", "unsure")
+
+COLUMNS = [
+    "file",
+    "label",
+    "start_s",
+    "end_s",
+    "low_hz",
+    "high_hz",
+    "present",
+    "detected_from_s",
+    "detected_to_s",
+]
+"""A corpus takes a table with the column `present` to speak of its rows alone, so all other time stays
+unknown wherever the table is copied to. With `status`, that time would count as free of calls."""
+DETECTION = ["file", "label", "detected_from_s", "detected_to_s"]
+"""The columns that say which detection a row is about."""
+
+_TEXT = ["file", "label", "present"]
+_NUMBERS = [name for name in COLUMNS if name not in _TEXT]
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """The file is the only state. Each change reads it afresh and replaces it whole before it returns."""
+
+    url: str
+
+    def read(self) -> pd.DataFrame:
+        """From the oldest verdict on."""
+        data = storage.read(self.url) or ",".join(COLUMNS).encode()
+        try:
+            table = from_csv(data, _TEXT).dropna(how="all")
+            if missing := [name for name in COLUMNS if name not in table]:
+                raise ValueError(f"it has no column {missing[0]!r}")
+            table = table.astype(dict.fromkeys(_NUMBERS, float))
+            if len(
+                odd := table.index[~table["present"].isin(VERDICTS) | table[DETECTION].isna().any(axis=1)]
+            ):
+                raise ValueError(
+                    f"row {odd[0] + 2} lacks its detection, or `present` is not yes, no or unsure"
+                )
+        except ValueError as error:
+            raise UserError(
+                f"Cannot go on with the verdicts in {self.url}: {error}. Save it as the comma-separated UTF-8 "
+                "table that it was, or give another --out."
+            ) from None
+        return table
+
+    def add(self, row: dict[str, object]) -> None:
+        """A detection's first verdict stands until it is taken back, so a key pressed twice changes nothing."""
+        with self._locked():
+            table = pd.concat([self.read(), pd.DataFrame([row])], ignore_index=True)
+            again = (table[DETECTION].round(3) == table[DETECTION].round(3).iloc[-1]).all(axis=1).sum() > 1
+            if not again:
+                storage.write(self.url, to_csv(table))
+
+    def take_back(self) -> pd.DataFrame:
+        """Removes the last verdict, and gives it as a table, which is empty if there was none."""
+        with self._locked():
+            if len(table := self.read()):
+                storage.write(self.url, to_csv(table.iloc[:-1]))
+            return table.iloc[-1:]
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Against other tabs and dashboards on this machine."""
+        storage.cache_folder().mkdir(parents=True, exist_ok=True)
+        with FileLock(storage.cache_folder() / f"{digest(self.url)}.lock"):
+            yield
