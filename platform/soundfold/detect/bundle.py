@@ -69,12 +69,16 @@ class Ensemble(nn.Module):
         self.members = nn.ModuleList(members)
 
     def forward(self, inputs: Tensor) -> Output:
-        logits, embeddings, maps = zip(*(member(inputs) for member in self.members), strict=True)
-        return Output(torch.cat(logits, 1), torch.cat(embeddings, 1), sum(maps, ()))
+        outputs: list[Output] = [member(inputs) for member in self.members]
+        return Output(
+            torch.cat([output.logits for output in outputs], 1),
+            torch.cat([output.embedding.flatten(1) for output in outputs], 1),
+            tuple(one for output in outputs for one in output.maps),
+        )
 
     def scores(self, logits: Tensor) -> Tensor:
         """The members' mean score, of shape (windows, classes)."""
-        return logits.sigmoid().unflatten(1, (len(self.members), -1)).mean(1)
+        return torch.unflatten(logits.sigmoid(), 1, (len(self.members), -1)).mean(1)
 
 
 class _Source(Settings):

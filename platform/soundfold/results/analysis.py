@@ -54,9 +54,7 @@ def ensembles(book: Scorebook, planned: list[Planned]) -> pd.DataFrame:
             ]
             scores = np.mean([one.test for one in scored], axis=0)
             truth = book.truth(windows, members[0].fold)
-            metrics = truth.metrics(
-                scores, np.mean(np.array(cuts), axis=0).tolist(), val, settings.scoring.most_joined
-            )
+            metrics = truth.metrics(scores, np.mean(np.array(cuts), axis=0).tolist(), val, settings.scoring)
             rows += [dict(zip(keys, key, strict=True)) | row for row in metrics]
     return pd.DataFrame(rows, columns=[*keys, "class", "level", *METRICS, "calls"])
 

@@ -57,6 +57,7 @@ class Scorebook:
 
     def __init__(self, corpus: Corpus) -> None:
         self.classes = corpus.classes
+        self._recordings = corpus.recordings
         self._files: list[str] = corpus.recordings["file"].tolist()
         self.rows: dict[Planned, list[Row]] = {}
         self.errors: dict[str, str] = {}
@@ -75,8 +76,9 @@ class Scorebook:
         val = class_curves(windows.labels[fold.val], scored.val)
         cuts = thresholds(val, first.settings.train.threshold)
         for planned in twins:
-            most_joined = planned.settings.scoring.most_joined
-            self.rows[planned] = self.truth(windows, fold).metrics(scored.test, cuts, val, most_joined)
+            self.rows[planned] = self.truth(windows, fold).metrics(
+                scored.test, cuts, val, planned.settings.scoring
+            )
         splits = {"val": (fold.val, scored.val), "test": (fold.test, scored.test)}
         keys = [planned.key for planned in twins]
         write_predictions(folder.path(PREDICTIONS), keys, windows, self._files, self.classes, splits)
@@ -113,4 +115,4 @@ class Scorebook:
         return table.astype(dict.fromkeys(METRICS, float) | {"calls": "Int64"})
 
     def _truth(self, windows: Windows, fold: Fold) -> Truth:
-        return Truth.of(windows, fold.test, self.classes)
+        return Truth.of(windows, fold.test, self.classes, self._recordings)

@@ -4,16 +4,19 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from soundfold.features.timeline import PRESENT, UNKNOWN, Indices, Labels, Spans, touched
 from soundfold.features.windows import Windows
-from soundfold.scoring.calls import call_metrics
+from soundfold.scoring.calls import call_metrics, first_windows
+from soundfold.scoring.presence import PERIODS_S, Periods, presence_metrics
+from soundfold.scoring.settings import ScoringSettings
 from soundfold.scoring.windows import Curve, Scores, window_metrics
 
 Row = dict[str, str | int | float]
 
-LEVELS = ("window", "call")
+LEVELS = ("window", "call", *PERIODS_S)
 FALLBACK_THRESHOLD = 0.5
 
 
@@ -32,27 +35,39 @@ class Truth:
     """Of reviewed audio, for each class."""
     calls: list[Spans]
     """For each class, the calls that the windows reach."""
+    periods: list[Periods]
+    """Its hours and its days."""
 
     @classmethod
-    def of(cls, windows: Windows, rows: Indices, classes: tuple[str, ...]) -> "Truth":
+    def of(
+        cls, windows: Windows, rows: Indices, classes: tuple[str, ...], recordings: pd.DataFrame
+    ) -> "Truth":
         spans, marks = windows.span(rows), windows.timeline.calls
         reached = touched((marks.start, marks.end), spans)
         of_class = (reached & (marks.class_id == class_id) for class_id in range(len(classes)))
         calls = [(marks.start[own], marks.end[own]) for own in of_class]
-        return cls(classes, windows.labels[rows], spans, windows.reviewed_hours(rows), calls)
+        periods = [Periods.of(windows, rows, recordings, level) for level in PERIODS_S]
+        return cls(classes, windows.labels[rows], spans, windows.reviewed_hours(rows), calls, periods)
 
     def metrics(
-        self, scores: Scores, cuts: list[float], val: list[Curve], most_joined: int | None
+        self, scores: Scores, cuts: list[float], val: list[Curve], settings: ScoringSettings
     ) -> list[Row]:
         """A row for each class and level, given scores (windows, classes) and what validation decided."""
         rows: list[Row] = []
+        holders = [periods.holding(self.spans) for periods in self.periods]
         for index, name in enumerate(self.classes):
             labels, score, hours = self.labels[:, index], scores[:, index], float(self.hours[index])
             known, calls = labels != UNKNOWN, self.calls[index]
-            levels = (
+            flagged = score >= cuts[index]
+            levels = [
                 window_metrics(labels[known] == PRESENT, score[known], hours, cuts[index], val[index]),
-                call_metrics(score >= cuts[index], labels, self.spans, calls, hours, most_joined),
-            )
+                call_metrics(flagged, labels, self.spans, calls, hours, settings.most_joined),
+            ]
+            first = first_windows(flagged, *self.spans, settings.most_joined)
+            detections = self.spans[0][flagged][first], np.maximum.reduceat(self.spans[1][flagged], first)
+            for periods, holder in zip(self.periods, holders, strict=True):
+                called, present = periods.count(calls) > 0, periods.count(detections) >= settings.min_count
+                levels.append(presence_metrics(holder, labels, score, called, present))
             for level, metrics in zip(LEVELS, levels, strict=True):
                 rows.append({"class": name, "level": level, **metrics, "calls": len(calls[0])})
         return rows

@@ -1,0 +1,31 @@
+"""Finds the model that a user names, and checks where the results are to go."""
+
+import os
+
+from soundfold import storage
+from soundfold.detect.bundle import Detector, load_detector
+from soundfold.errors import UserError
+from soundfold.results.folder import is_temporary
+
+REGISTRY = "models:/"
+
+Model = str | os.PathLike[str]
+"""A bundle, a trial's folder, or a `models:/` address in MLflow's registry."""
+
+
+def address(model: Model) -> str:
+    return os.fspath(model) if os.fspath(model).startswith(REGISTRY) else storage.absolute(model)
+
+
+def lasting(out: str | os.PathLike[str]) -> str:
+    if is_temporary(url := storage.absolute(out)):
+        raise UserError("--out is in the job's temporary folder. Give an absolute path or a URL.")
+    return url
+
+
+def open_detector(model: Model, *, trust: bool, tracking_uri: str | None = None) -> Detector:
+    if not address(model).startswith(REGISTRY):
+        return load_detector(model, trust=trust)
+    from soundfold.tracking.registry import load_registered
+
+    return load_registered(os.fspath(model), tracking_uri, trust=trust)

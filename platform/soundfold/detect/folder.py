@@ -1,0 +1,124 @@
+"""The folder that `soundfold predict` writes. `docs/detecting.md` describes what is in it."""
+
+import io
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from soundfold import storage
+from soundfold.corpus.writing import unguard
+from soundfold.detect.saved import SavedScores
+from soundfold.errors import UserError
+
+FORMAT = 1
+MARKER, WORK = "prediction.json", ".work"
+DETECTIONS, RECORDINGS, UNREADABLE = "detections.csv", "recordings.csv", "unreadable.csv"
+RAVEN, BIODCASE, SCORES = "detections.selections.txt", "biodcase.csv", "scores.parquet"
+PRESENCE = {"hour": "presence_by_hour.csv", "day": "presence_by_day.csv"}
+OUTPUTS = (
+    DETECTIONS,
+    RECORDINGS,
+    UNREADABLE,
+    RAVEN,
+    BIODCASE,
+    SCORES,
+    *PRESENCE.values(),
+    "raven",
+    "audacity",
+)
+
+_TEXT_COLUMNS = ("file", "url", "label", "class", "recorder", "problem")
+
+
+@dataclass(frozen=True)
+class PredictionFolder:
+    url: str
+
+    @classmethod
+    def open(cls, url: str | os.PathLike[str]) -> "PredictionFolder":
+        folder = cls(storage.absolute(url))
+        if not folder._marker():
+            raise UserError(f"{url} holds no predictions: it has no {MARKER}.")
+        return folder
+
+    def path(self, *parts: str) -> str:
+        return storage.join(self.url, *parts)
+
+    def begin(self, model: str, scoring_id: str, sources: list[str]) -> SavedScores:
+        """Claims the folder for this model and audio. Other results in it are never replaced or mixed in."""
+        marker, saved = self._marker(), SavedScores(self.path(WORK, "scores"))
+        if not marker and (names := [name for name in storage.names(self.url) if not name.startswith(".")]):
+            # The marker would also hide the folder from the corpus reader.
+            raise UserError(f"{self.url} holds other files, such as {names[0]}. Give --out a new folder.")
+        if marker and saved.keys():
+            self._require_same(marker, scoring_id, sources)
+        marker = {"format": FORMAT, "model": model, "scoring_id": scoring_id, "audio": sources}
+        try:
+            storage.write(self.path(MARKER), json.dumps(marker, indent=1))
+        except (FileExistsError, NotADirectoryError):
+            raise UserError(
+                f"{self.url} cannot be a folder, as a file is in its way. Give another --out."
+            ) from None
+        return saved
+
+    def finish(self, written: list[str], record: dict[str, Any]) -> None:
+        """Removes what an earlier attempt wrote and this one did not, and notes how the tables were made."""
+        listing = self.path(WORK, "written.json")
+        for name in set(storage.read_json(listing) or ()).difference(written):
+            if name.partition("/")[0] in OUTPUTS and ".." not in name.split("/"):
+                storage.remove(self.path(name))
+        for partial in Path(self.url).rglob(".*.partial") if storage.is_local(self.url) else ():
+            partial.unlink(missing_ok=True)
+        storage.write(listing, json.dumps(sorted(written)))
+        storage.write(self.path(MARKER), json.dumps(self._marker() | record, indent=1))
+
+    @property
+    def detections(self) -> pd.DataFrame:
+        return self._table(DETECTIONS)
+
+    @property
+    def recordings(self) -> pd.DataFrame:
+        """Every file that was listed. Those with a `problem` were not scored."""
+        return self._table(RECORDINGS)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        fs, path = storage.filesystem(self.path(SCORES))
+        return pd.read_parquet(path, filesystem=fs)
+
+    def presence(self, level: Literal["hour", "day"]) -> pd.DataFrame:
+        """Empty if no recording has a start time."""
+        return self._table(PRESENCE[level])
+
+    def _table(self, name: str) -> pd.DataFrame:
+        if not (data := storage.read(self.path(name))):
+            return pd.DataFrame()
+        kinds = dict.fromkeys(_TEXT_COLUMNS, "str")
+        table = pd.read_csv(io.BytesIO(data), dtype=kinds, keep_default_na=False, na_values=[""])
+        return table.assign(**{name: unguard(table[name]) for name in kinds if name in table})
+
+    def _marker(self) -> dict[str, Any]:
+        marker = storage.read_json(self.path(MARKER)) or {}
+        if marker and not (isinstance(marker, dict) and {"format", "scoring_id"} <= marker.keys()):
+            raise UserError(f"{self.path(MARKER)} is another program's file. Give another --out.")
+        if marker.get("format", FORMAT) > FORMAT:
+            raise UserError(f"{self.url} was written by a newer soundfold. Upgrade to open it.")
+        return marker
+
+    def _require_same(self, marker: dict[str, Any], scoring_id: str, sources: list[str]) -> None:
+        if marker["scoring_id"] != scoring_id:
+            raise UserError(
+                f"{self.url} holds the scores of another model or precision ({marker['model']} as it was "
+                "then). Give another --out."
+            )
+        folders = tuple(storage.join(source, "") for source in sources)
+        for old in sorted(set(marker["audio"]).difference(sources)):
+            if not old.startswith(folders) and storage.exists(old):
+                raise UserError(
+                    f"{self.url} holds the detections in {old}, which the new tables would leave out. "
+                    "Name that audio too, or give another --out."
+                )
