@@ -44,12 +44,18 @@ class Bar:
         self._task = progress.add_task(title, total=work, note="")
         self._logged = time.monotonic()
         self._first: tuple[float, float] | None = None
+        self._open_ended = False
+
+    def extend(self, work: float) -> None:
+        """Once work has been added, more may follow, and so no time left is shown."""
+        self._work, self._open_ended = self._work + work, True
+        self._progress.update(self._task, total=self._work)
 
     def show(self, done: float, note: str) -> None:
         """The pace counts from the first sign of progress, which leaves out start-up and resumed work."""
         now = time.monotonic()
         self._first = self._first or (now, done)
-        if self._first[1] < done < self._work:
+        if self._first[1] < done < self._work and not self._open_ended:
             note += (
                 f", {duration((now - self._first[0]) * (self._work - done) / (done - self._first[1]))} left"
             )

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from soundfold import storage
 from soundfold.commands import display
+from soundfold.corpus.l48 import ImageCorpus
 from soundfold.corpus.reading import require_clean
 from soundfold.corpus.records import Corpus
 from soundfold.engine.cluster import Cluster
@@ -19,9 +21,9 @@ from soundfold.features.gathering import StoredWindows
 from soundfold.features.settings import Features
 from soundfold.features.store import Entry, FrameStore, sources
 from soundfold.hashing import digest
-from soundfold.results.folder import RunFolder
+from soundfold.results.folder import RunFolder, is_temporary
 from soundfold.results.manifest import WHERE_IT_RUNS
-from soundfold.training.hardware import Hardware, Worker
+from soundfold.training.hardware import Hardware
 
 MOST_LISTED = 10
 
@@ -52,17 +54,26 @@ def prepare(experiment: Experiment, folder: RunFolder, cluster: Cluster) -> Prep
     for features in dict.fromkeys(view.windows.features for view in study.views.values()):
         display.say(describe_features(features))
     notes = describe_problems(corpus)
+    if is_temporary(experiment.data.root or ""):
+        notes.append(
+            "The corpus was uploaded with the job, so experiment.yaml names a folder that goes with it."
+        )
     for note in notes:
         display.say(f"Note: {note}")
 
-    decided = folder.decided(_key(experiment)).get("train") or decide(
-        cluster.on_worker(Worker.hardware), gflop
-    )
+    if not (decided := folder.decided(_key(experiment)).get("train")):
+        cluster.require_room()
+        cluster.require_reach(writable=[folder.url, store])
+
+    images = isinstance(corpus, ImageCorpus)  # They have no frames to store.
+    specs = dict.fromkeys(view.windows.features.frames for view in study.views.values() if not images)
+    entries = {spec: stored_frames(corpus, FrameStore(store, spec), cluster) for spec in specs}
+    decided = decided or decide(cluster.hardware, gflop)
     derived = study.experiment.features.model_dump(include={"sample_rate", "window_s"})
     folder.remember(_key(experiment), {"features": derived, "train": decided})
-
-    specs = dict.fromkeys(view.windows.features.frames for view in study.views.values())
-    entries = {spec: stored_frames(corpus, FrameStore(store, spec), cluster) for spec in specs}
+    if images:
+        found = {view: StoredWindows.of_images(view.windows, corpus) for view in study.views.values()}
+        return Prepared(study.with_train(**decided), recipes, found, notes)
     errors = unusable(corpus, next(iter(entries.values())), experiment)
     if any(errors):
         notes += [f"Skipped: {error}" for error in errors if error]
@@ -99,12 +110,13 @@ def stored_frames(corpus: Corpus, store: FrameStore, cluster: Cluster) -> list[E
 
         if store.spec.n_mels:
             mel_filters(store.spec)
-        with display.bar("Frames", len(missing)) as bar:
+        cluster.require_reach(writable=[store.root], readable=[missing[0].url])
+        with storage.patient(cluster.settings.storage_wait_s), display.bar("Frames", len(missing)) as bar:
             done = 0
             for count in fill_store(cluster, store, missing):
                 done += count
                 bar.show(done, f"{done:,} of {len(missing):,} recordings")
-        found = store.entries()
+            found = store.entries()
         if any(source.key not in found for source in missing):
             raise UserError(
                 f"The nodes do not share {store.root}. Give --out or `store` a shared disk or a URL."

@@ -1,13 +1,15 @@
 """`soundfold run`: nested cross-validation of every variant."""
 
 import os
+from contextlib import suppress
 
+from soundfold import storage
 from soundfold.commands import display
 from soundfold.commands.concluding import conclude
+from soundfold.commands.driving import driving
 from soundfold.commands.preparing import prepare
 from soundfold.commands.results_text import show_results
 from soundfold.commands.sweeping import Sweep
-from soundfold.engine.cluster import Cluster
 from soundfold.errors import TrialsFailed
 from soundfold.experiment.loading import Source, load
 from soundfold.experiment.variants import expand
@@ -26,22 +28,24 @@ def run(experiment: Source = None, *overrides: str, out: str | os.PathLike[str] 
     settings = load(experiment, overrides)
     expand(settings)  # A mistake in the sweep should leave no folder behind.
     folder = RunFolder.choose(settings, experiment, out)
-    with folder.claimed(), Cluster(settings.cluster) as cluster:
-        display.say(f"Run folder: {folder.url}")
+    with driving(folder, settings.cluster) as cluster:
         prepared = prepare(settings, folder, cluster)
         manifest = describe(prepared.study, prepared.recipes, prepared.stored, prepared.notes)
         folder.begin(prepared.study.resolved(), manifest)
         tracker = Tracker(folder, settings.tracking)
         try:
-            sweep = Sweep(prepared, folder, cluster, tracker)
-            sweep.run()
-            conclude(prepared, sweep, folder, cluster)
-            tracker.conclude()
+            with storage.patient(settings.cluster.storage_wait_s):
+                sweep = Sweep(prepared, folder, cluster, tracker)
+                sweep.run()
+                conclude(prepared, sweep, folder, cluster)
+                tracker.conclude()
         except BaseException:
-            tracker.close(interrupted=True)
+            with suppress(storage.StorageError):
+                tracker.close(interrupted=True)
             raise
         if error := tracker.close():
-            display.say(f"MLflow is not up to date: {error}\nThe results are safe. Run again to send them.")
+            reason = storage.redacted(str(error))
+            display.say(f"MLflow is not up to date: {reason}\nThe results are safe. Run again to send them.")
     show_results(folder, tracker.command)
     if sweep.failures:
         planned, reason = sweep.failures[0]

@@ -4,11 +4,15 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+from soundfold import storage
 from soundfold.commands import display
 from soundfold.commands.preparing import Prepared
+from soundfold.commands.roll import Roll, Twins
 from soundfold.engine.cluster import Cluster
+from soundfold.errors import UserError
 from soundfold.experiment.merging import overridden
 from soundfold.experiment.search import Candidate, Search, search
 from soundfold.experiment.settings import Experiment
@@ -24,12 +28,11 @@ from soundfold.training.fit import Diverged, Epoch
 
 TABLES_EVERY_S = 30
 
-Twins = list[Planned]
-"""The places that one trial fills: more than one where variants have the same settings."""
-
 
 class Sweep:
-    def __init__(self, prepared: Prepared, folder: RunFolder, cluster: Cluster, tracker: Tracker) -> None:
+    def __init__(
+        self, prepared: Prepared, folder: RunFolder, cluster: Cluster, tracker: Tracker | None = None
+    ) -> None:
         self._study, self._folder, self._cluster, self._tracker = prepared.study, folder, cluster, tracker
         self._planner = Planner(prepared.recipes, prepared.stored, cluster.settings.workers)
         self._written = time.monotonic()
@@ -53,7 +56,7 @@ class Sweep:
                 for repeat in range(self._study.experiment.sweep.repeats):
                     settings = chosen[fold.test_block]
                     key = FoldKey(variant.name, fold.test_block, fold.inner_fold, repeat)
-                    self.places[key] = settings and self._plan(variant, settings, fold, repeat)
+                    self.places[key] = self._plan(variant, settings, fold, repeat) if settings else None
             self.shuffled += [
                 self._plan(variant, settings, fold, folder="random_split")
                 for fold in view.random_folds
@@ -61,11 +64,24 @@ class Sweep:
             ]
         try:
             self._wave("Trials", [*filter(None, self.places.values()), *self.shuffled], self._enter)
-        finally:
-            self._write_tables()
+        except BaseException:
+            with storage.patient(0), suppress(UserError):  # The tables as they stand, if that can be done.
+                self._write_tables()
+            raise
+        self._write_tables()
+
+    def train_only(self, n_folds: int | None) -> list[Planned]:
+        """Runs any search, then trains the only variant's first folds. Empty if no candidate trains."""
+        self._search()
+        (variant,) = self._study.variants
+        folds = self._study.views[variant.name].folds[:n_folds]
+        settings = self._chosen(variant, folds[0].test_block)
+        wave = [self._plan(variant, settings, fold, test=False) for fold in folds] if settings else []
+        self._wave("Training", wave, lambda twins: validation_ap(twins[0]) is not None)
+        return wave
 
     def _search(self) -> None:
-        """Takes every search forward together, so that one wave fills the cluster."""
+        """Each search goes on as soon as its own trials have ended, so that together they fill the cluster."""
         experiment, searches = self._study.experiment, {}
         for variant in self._study.variants:
             by_block: dict[str, list[Fold]] = defaultdict(list)
@@ -78,7 +94,7 @@ class Sweep:
                     folds,
                     search(variant.search, len(folds), experiment.sweep, seed),
                 )
-        asked: dict[tuple[str, str], list[Planned]] = {}
+        asked: dict[tuple[str, str], list[Planned]] = defaultdict(list)
         scores: dict[str, float] = {}
 
         def score(twins: Twins) -> bool:
@@ -86,17 +102,26 @@ class Sweep:
                 scores[twins[0].id] = ap
             return ap is not None
 
-        while searches:
+        def ask(ended: set[str]) -> list[Planned]:
+            """The next wave of each search whose last has ended."""
+            further = []
             for key, (variant, folds, steps) in list(searches.items()):
-                told = [scores.get(planned.id, math.nan) for planned in asked.pop(key, [])]
-                if wave := self._advance(key, steps, told):
-                    settings = [
-                        (overridden(variant.settings, values, "sweep.search"), at) for values, at in wave
-                    ]
-                    asked[key] = [self._plan(variant, one, folds[at], test=False) for one, at in settings]
-                else:
+                if any(planned.trial.files.url not in ended for planned in asked[key]):
+                    continue
+                told = [scores.get(planned.id, math.nan) for planned in asked[key]]
+                asked[key] = [
+                    self._plan(
+                        variant, overridden(variant.settings, values, "sweep.search"), folds[at], test=False
+                    )
+                    for values, at in self._advance(key, steps, told)
+                ]
+                further += asked[key]
+                if not asked[key]:
                     del searches[key]
-            self._wave("Search", [planned for wave in asked.values() for planned in wave], score)
+            return further
+
+        self.candidates = {key: [] for key in searches}  # In this order, whichever search ends first.
+        self._wave("Search", ask(set()), score, ask)
         # A learning rate that is too high is a finding of the search, and no fault of the run.
         self.failures = [
             (planned, error) for planned, error in self.failures if Diverged.__name__ not in error
@@ -131,61 +156,70 @@ class Sweep:
             variant.name, settings, view, fold, repeat, self._folder.path(folder), test=test
         )
 
-    def _wave(self, title: str, wave: list[Planned], collect: Callable[[Twins], bool]) -> None:
-        """Runs those trials that `collect` does not find done already."""
-        groups: dict[str, Twins] = defaultdict(list)
-        for planned in wave:
-            groups[planned.trial.files.url].append(planned)
-        missing = {twins[0]: twins for twins in groups.values() if not collect(twins)}
+    def _wave(
+        self,
+        title: str,
+        wave: list[Planned],
+        collect: Callable[[Twins], bool],
+        follow: Callable[[set[str]], list[Planned]] = lambda _: [],
+    ) -> None:
+        """Runs those trials that `collect` does not find done already, and those that `follow` from them."""
+        roll = Roll(self._folder.url, collect, follow)
+        missing = roll.admit(wave)
         if title == "Trials":
-            display.say(f"Trials: {len(groups):,}, of which {len(groups) - len(missing):,} are done already.")
+            display.say(f"Trials: {len(roll):,}, of which {len(roll.ended):,} are done already.")
             self._write_tables()
         if not missing:
             return
         from soundfold.engine.trials import run_wave  # Tune takes seconds to import.
 
-        with display.bar(title, sum(planned.gflop or 1 for planned in missing)) as bar:
-            shares, done, ended = dict.fromkeys(missing, 0.0), 0.0, len(groups) - len(missing)
+        self._cluster.require_room()
+        shards = {url for planned in missing for url in planned.stored.shard_urls[:1]}
+        self._cluster.require_reach(writable=[self._folder.url], readable=sorted(shards))
+        with display.bar(title, _work(missing)) as bar:
+            shares: dict[Planned, float] = defaultdict(float)
+            done = 0.0
 
             def show(planned: Planned, share: float) -> None:
                 nonlocal done
-                done += (share - shares[planned]) * (planned.gflop or 1)
+                done += (share - shares[planned]) * _work([planned])
                 shares[planned] = share
-                bar.show(done, f"{ended:,} of {len(groups):,} trials")
+                bar.show(done, f"{len(roll.ended):,} of {len(roll):,} trials")
 
             def on_progress(planned: Planned, history: list[Epoch]) -> None:
-                for twin in self._tracked(missing[planned]):
-                    self._tracker.progressed(twin.key, twin.id, history)
+                self._folder.check_claim()
+                for tracker, twin in self._tracked(roll.twins(planned)):
+                    tracker.progressed(twin.key, twin.id, history)
                 show(planned, len(history) / planned.settings.train.epochs)
 
-            def on_end(planned: Planned, error: str) -> None:
-                nonlocal ended
-                if error or not collect(missing[planned]):
-                    self._fail(
-                        missing[planned], error or f"The trial's node does not share {self._folder.url}."
-                    )
-                ended += 1
+            def on_end(planned: Planned, error: str) -> list[Planned]:
+                if error or not roll.collect(roll.twins(planned)):
+                    unshared = f"The trial's node does not share {self._folder.url}."
+                    self._fail(roll.twins(planned), error or unshared)
+                if further := roll.end(planned):
+                    bar.extend(_work(further))
                 show(planned, 1)
                 if time.monotonic() - self._written > TABLES_EVERY_S:
                     self._write_tables()
+                return further
 
-            run_wave(self._cluster, list(missing), self._folder.path(".ray"), on_progress, on_end)
+            run_wave(self._cluster, missing, on_progress, on_end)
 
     def _enter(self, twins: Twins) -> bool:
         result = self.book.enter(twins)
-        for planned in self._tracked(twins) if result else ():
-            self._tracker.finished(planned.key, result or {}, self.book.rows[planned])
+        for tracker, planned in self._tracked(twins) if result else ():
+            tracker.finished(planned.key, result or {}, self.book.rows[planned])
         return result is not None
 
     def _fail(self, twins: Twins, error: str) -> None:
         self.failures.append((twins[0], error))
         self.book.fail(twins[0], error)
-        for planned in self._tracked(twins):
-            self._tracker.failed(planned.key, planned.id, error)
+        for tracker, planned in self._tracked(twins):
+            tracker.failed(planned.key, planned.id, error)
 
-    def _tracked(self, twins: Twins) -> Twins:
+    def _tracked(self, twins: Twins) -> list[tuple[Tracker, Planned]]:
         """MLflow's folds are the rows of the tables, and not candidates or the random split."""
-        return [planned for planned in twins if self.places.get(planned.key) is planned]
+        return [(self._tracker, one) for one in twins if self._tracker and self.places.get(one.key) is one]
 
     def _write_tables(self) -> None:
         if self.places:
@@ -193,3 +227,7 @@ class Sweep:
             self._folder.write_table("trials", trials)
             self._folder.write_table("summary", summarize(trials.drop(columns=["status", "trial"])))
         self._written = time.monotonic()
+
+
+def _work(trials: list[Planned]) -> float:
+    return sum(planned.gflop or 1 for planned in trials)

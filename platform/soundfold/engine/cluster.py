@@ -1,52 +1,30 @@
 """Ray, started or joined when there is first work for it, and what a trial gets of it."""
 
-import json
 import logging
-import os
-import secrets
-import site
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import ray
-from ray._private import ray_constants
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from soundfold import storage
+from soundfold.engine import autoscaling, reach
+from soundfold.engine.allocation import Allocation
+from soundfold.engine.starting import start_ray
+from soundfold.engine.working import call
 from soundfold.errors import UserError
 from soundfold.experiment.cluster_settings import ClusterSettings
+from soundfold.training.hardware import Hardware, Worker
 
 Result = TypeVar("Result")
 
-PACKAGE = Path(__file__).parents[1]
-PRIVATE = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "disabled",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this binds every listener to loopback.
-    "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
-    "NCCL_SOCKET_IFNAME": "lo",
-}
-"""The environment of a Ray of our own, which neither listens to nor calls anything but this machine."""
+WAITING_TRIALS = 4
+"""On a cluster that may grow, so many trials wait beyond those that fit. Their demand is what grows it."""
 
-
-@dataclass(frozen=True)
-class Allocation:
-    """What one trial gets."""
-
-    workers: int
-    cpus_per_worker: int
-    gpus_per_worker: float
-    in_trainer: bool
-    slots: int
-    """How many trials the cluster has room for now."""
-
-    @property
-    def resources(self) -> dict[str, float]:
-        """Of one worker."""
-        return {"CPU": self.cpus_per_worker} | ({"GPU": self.gpus_per_worker} if self.gpus_per_worker else {})
+_log = logging.getLogger(__name__)
 
 
 class Cluster:
@@ -55,6 +33,7 @@ class Cluster:
     def __init__(self, settings: ClusterSettings) -> None:
         self.settings = settings
         self._started_here = False
+        self._reached: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -64,47 +43,85 @@ class Cluster:
             ray.shutdown()
 
     def start(self) -> None:
-        if ray.is_initialized():
-            return
-        self._started_here = True
-        # Under `uv run`, workers would otherwise each build an empty environment.
-        ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
-        quiet: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
-        if os.environ.get("RAY_ADDRESS"):
-            _join(quiet)
-        else:
-            _start_private(quiet)
+        if not ray.is_initialized():
+            self._started_here = True
+            start_ray()
 
     @cached_property
     def allocation(self) -> Allocation:
+        """Waits for an autoscaler to make room for one trial, and raises if there can never be any."""
         self.start()
-        settings, workers = self.settings, self.settings.workers
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        gpus = settings.gpus_per_trial
-        gpus = float(any(node.get("GPU") for node in nodes)) if gpus is None else gpus / workers
-        fitting = [node.get("CPU", 0) // settings.cpus_per_worker for node in nodes]
-        if gpus:
-            fitting = [
-                min(n, _fitting_gpus(node.get("GPU", 0), gpus))
-                for n, node in zip(fitting, nodes, strict=True)
-            ]
-        if sum(fitting) < workers:
-            raise UserError(
-                f"A trial needs {workers} worker(s), each with {settings.cpus_per_worker} CPU(s) and {gpus:g} "
-                f"GPU(s), and the cluster has room for {sum(fitting):g}. Change the `cluster` settings."
-            )
-        in_trainer = settings.launcher == "train" or (
-            settings.launcher == "auto" and (gpus > 0 or workers > 1)
+        may_grow = autoscaling.may_grow()
+        # A cluster that has scaled down to no GPU may still get one, so that is asked for first.
+        has_gpus = any(node.get("GPU") for node in _resources())
+        wishes = [True] if has_gpus else [True, False] if may_grow else [False]
+        for allocation in dict.fromkeys(Allocation.of(self.settings, has_gpus=wish) for wish in wishes):
+            if allocation.slots(_resources()) or (may_grow and autoscaling.grow_to_fit(allocation)):
+                return allocation
+        cpus, gpus = (sum(node.get(name, 0) for node in _resources()) for name in ("CPU", "GPU"))
+        raise UserError(
+            f"A trial needs {allocation}, and the cluster has {cpus:g} CPU(s) and {gpus:g} GPU(s) on "
+            f"{len(_resources())} node(s){' and cannot grow to fit it' if may_grow else ''}. "
+            "Change the `cluster` settings, or add nodes."
         )
-        return Allocation(workers, settings.cpus_per_worker, gpus, in_trainer, int(sum(fitting) // workers))
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        """What trials compute on."""
+        hardware = self.on_worker(Worker.hardware)
+        if self.allocation.gpus_per_worker and hardware.kind != "cuda":
+            _log.warning("Note: PyTorch cannot use the GPUs that the cluster declares. Trials run on CPUs.")
+        return hardware
+
+    def require_room(self) -> None:
+        """Raises now, if the cluster can never run a trial."""
+        _ = self.allocation
+
+    def slots(self) -> int:
+        """How many trials the cluster has room for now. Nodes come and go during a run."""
+        return self.allocation.slots(_resources())
+
+    def trials_at_once(self) -> int:
+        """How many trials to hand to Ray now. One always waits, so that a node that returns has work."""
+        wanted = max(self.slots() + WAITING_TRIALS * autoscaling.may_grow(), 1)
+        return min(wanted, self.settings.trials_at_once or wanted)
+
+    def require_reach(self, writable: Sequence[str] = (), readable: Sequence[str] = ()) -> None:
+        """Raises unless every node that takes work can write in these folders and see these files."""
+        self.start()
+        here = ray.get_runtime_context().get_node_id()
+        nodes = [
+            node["NodeID"] for node in _nodes() if node["Resources"].get("CPU") and node["NodeID"] != here
+        ]
+        writable = [folder for folder in writable if folder not in self._reached]
+        if not nodes or not (writable or readable):
+            return
+        marks = [storage.join(folder, f".reach-{uuid.uuid4().hex[:8]}") for folder in writable]
+        probe = ray.remote(num_cpus=0)(reach.obstacle)
+        try:
+            for mark in marks:
+                storage.write(mark, "")
+            # Softly, so that a node that is lost just now fails nothing.
+            places = [NodeAffinitySchedulingStrategy(node, soft=True) for node in nodes]
+            found = ray.get([probe.options(scheduling_strategy=at).remote(marks, readable) for at in places])
+        finally:
+            for mark in marks:
+                storage.remove(mark)
+        if obstacles := list(filter(None, found)):
+            raise UserError(
+                f"{len(obstacles)} of the cluster's nodes cannot use the run's storage. {obstacles[0]}\n"
+                "The audio and --out must be on a disk that all nodes share, or at a URL for which each has "
+                "credentials."
+            )
+        self._reached |= set(writable)
 
     def on_worker(self, work: Callable[..., Result], *arguments: object) -> Result:
         """Calls `work(worker, *arguments)` where a trial would run, with any GPU to itself."""
-        from soundfold.engine.working import call
-
         allocation = self.allocation
         task = ray.remote(call).options(
-            num_cpus=allocation.cpus_per_worker, num_gpus=int(allocation.gpus_per_worker > 0)
+            num_cpus=allocation.cpus_per_worker,
+            num_gpus=int(allocation.gpus_per_worker > 0),
+            max_retries=self.settings.retries,
         )
         with unwrapped():
             return ray.get(task.remote(allocation, work, *arguments))  # type: ignore[no-any-return]
@@ -116,58 +133,17 @@ def unwrapped() -> Iterator[None]:
     try:
         yield
     except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, UserError):
-            raise error.cause from None
+        cause: BaseException | None = error.cause
+        while cause is not None and not isinstance(cause, UserError):
+            cause = cause.__cause__  # Ray Data wraps it once more.
+        if cause is not None:
+            raise cause from None
         raise
 
 
-def _fitting_gpus(gpus: float, wanted: float) -> float:
-    """A fraction cannot straddle two GPUs."""
-    return gpus * int(1 / wanted + 1e-9) if wanted < 1 else gpus // wanted
+def _nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
 
 
-def _join(options: dict[str, Any]) -> None:
-    """Ships this very package to the nodes, so that they cannot run another version of it."""
-    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env") or {}
-    try:
-        ray.init(runtime_env={} if job.get("py_modules") else {"py_modules": [str(PACKAGE)]}, **options)
-    except ConnectionError as error:
-        raise UserError(f"Cannot reach the Ray cluster that RAY_ADDRESS names: {error}") from None
-
-
-def _start_private(options: dict[str, Any]) -> None:
-    # Ray asks the cloud providers' metadata addresses where it runs, unless its home holds this file.
-    # So its own processes get a home of ours, which shares the user's token, and workers get the real one.
-    home, real_home = storage.cache_folder() / "ray-home", Path.home()
-    storage.write(str(home / "ray_bootstrap_config.yaml"), "{}")
-    token = real_home / ".ray" / "auth_token"
-    if not (token.exists() or {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys()):
-        token.parent.mkdir(parents=True, exist_ok=True)  # As Ray would do, but for the line that it prints.
-        token.touch(mode=0o600)
-        token.write_text(secrets.token_hex(32))
-    values = PRIVATE | {
-        "HOME": str(home),
-        "PYTHONUSERBASE": site.getuserbase(),
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")])),
-    }
-    if token.exists() and "RAY_AUTH_TOKEN_PATH" not in os.environ:
-        values["RAY_AUTH_TOKEN_PATH"] = str(token)
-    ray_constants.ENABLE_RAY_CLUSTER = False
-    with environment(values):
-        ray.init(
-            "local", include_dashboard=False, runtime_env={"env_vars": {"HOME": str(real_home)}}, **options
-        )
-
-
-@contextmanager
-def environment(values: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
+def _resources() -> list[dict[str, float]]:
+    return [node["Resources"] for node in _nodes()]

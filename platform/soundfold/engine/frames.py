@@ -12,6 +12,7 @@ import ray
 import ray.data
 import torch
 
+from soundfold import storage
 from soundfold.engine.cluster import Cluster, unwrapped
 from soundfold.features.gathering import Gatherer, StoredWindows
 from soundfold.features.store import FrameStore, Source
@@ -24,14 +25,16 @@ BLOCK_BYTES = 2**26
 
 def fill_store(cluster: Cluster, store: FrameStore, missing: list[Source]) -> Iterator[int]:
     """One task for each shard. Yields the number of recordings in each, as it is written."""
-    _start(cluster)
+    start_data(cluster)
     shards = store.pack(missing, n_workers=int(ray.cluster_resources().get("CPU", 1)))
     items = [{"members": json.dumps([astuple(source) for source in shard])} for shard in shards]
+    wait_s = cluster.settings.storage_wait_s
 
     def write(item: dict[str, str]) -> dict[str, int]:
         tune_process(threads=1)
         members = [Source(*fields) for fields in json.loads(item["members"])]
-        store.write_shard(members)
+        with storage.patient(wait_s):
+            store.write_shard(members)
         return {"recordings": len(members)}
 
     dataset = ray.data.from_items(items, override_num_blocks=len(items))
@@ -41,7 +44,7 @@ def fill_store(cluster: Cluster, store: FrameStore, missing: list[Source]) -> It
 
 
 def as_dataset(cluster: Cluster, stored: StoredWindows, recordings: pd.DataFrame) -> Dataset:
-    _start(cluster)
+    start_data(cluster)
     shared = ray.put((stored, recordings["file"].to_numpy(object), recordings["block"].to_numpy(object)))
 
     def cut(batch: dict[str, Any]) -> dict[str, Any]:
@@ -64,7 +67,7 @@ def as_dataset(cluster: Cluster, stored: StoredWindows, recordings: pd.DataFrame
     )
 
 
-def _start(cluster: Cluster) -> None:
+def start_data(cluster: Cluster) -> None:
     cluster.start()
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False

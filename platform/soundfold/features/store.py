@@ -9,6 +9,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
@@ -84,14 +85,12 @@ class FrameStore:
 
     def entries(self) -> dict[str, Entry]:
         """What is stored, by the source's key. A shard that is damaged counts as missing, and is made again."""
-        fs, path = storage.filesystem(self.url)
-        sizes = {name: info["size"] for name, info in fs.find(path, detail=True).items()}
-        listings = sorted(name for name in sizes if name.endswith(".json"))
+        sizes = storage.sizes(self.url)
+        names = [name for name in sizes if name.endswith(".json")]
+        listings = storage.each(self.url, storage.read_json, [storage.join(self.url, name) for name in names])
         found = {}
-        for name, data in (fs.cat(listings) if listings else {}).items():
-            try:
-                listing = json.loads(data)
-            except ValueError:
+        for name, listing in zip(names, listings, strict=True):
+            if listing is None:
                 continue
             if listing["format"] > FORMAT:
                 raise UserError(
@@ -120,7 +119,10 @@ class FrameStore:
         """Reads the recordings and stores their frames. Bad audio is noted in the listing, not raised."""
         shard = digest([source.key for source in members])
         with storage.writing(self.shard_url(shard)) as path, path.open("wb") as file:
-            recordings = {source.key: asdict(self._append(source, shard, file)) for source in members}
+            recordings = {
+                source.key: asdict(storage.patiently(source.url, partial(self._append, source, shard, file)))
+                for source in members
+            }
             size = file.tell()
         listing = {"format": FORMAT, "frames": asdict(self.spec), "bytes": size, "recordings": recordings}
         storage.write(storage.join(self.url, f"{shard}.json"), json.dumps(listing))
@@ -142,9 +144,15 @@ class FrameStore:
             for frames, floor in frames_and_floors(pieces(), source.sample_rate, source.n_frames, self.spec):
                 file.write(frames.data)
                 floors.append(floor)
-        except UnreadableAudio as error:
-            file.seek(offset)
+        except Exception as error:
+            if storage.is_full(error):
+                raise storage.explained(file.name, error) from error
+            file.seek(offset)  # Another attempt, or the next recording, starts here.
             file.truncate()
-            return Entry(shard, first_row, error=str(error))
+            if isinstance(error, UnreadableAudio):
+                return Entry(shard, first_row, error=str(error))
+            if isinstance(error, FileNotFoundError):
+                raise UserError(f"{source.url} has gone, or a node of the cluster cannot see it.") from error
+            raise
         file.write(np.stack(floors).data)
         return Entry(shard, first_row, audio.hexdigest()[:16], silent)

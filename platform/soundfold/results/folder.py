@@ -7,12 +7,10 @@ import re
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from soundfold import storage
 from soundfold.corpus.listing import RUN_MARKER
@@ -21,6 +19,7 @@ from soundfold.errors import UserError
 from soundfold.experiment.loading import EXPERIMENT_FILE, Source, dump, is_run, load
 from soundfold.experiment.settings import Experiment
 from soundfold.hashing import digest
+from soundfold.results.lease import Lease
 from soundfold.results.manifest import Manifest
 
 FORMAT = 1
@@ -33,17 +32,31 @@ NAME_COLUMNS = ("variant", "test_block", "class", "scope", "block", "reference",
 
 _JOB_FOLDER = re.compile(r".*/runtime_resources/working_dir_files/[^/]+")
 """Where `ray job submit --working-dir` unpacks a job, under a new name each time, and deletes it after."""
+_TRACKING_VARIABLES = (
+    "MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, MLFLOW_TRACKING_TOKEN, or PGPASSWORD"
+)
+
+
+def is_temporary(url: str) -> bool:
+    """Whether this goes when the job ends."""
+    return _JOB_FOLDER.match(url) is not None
+
+
+def _database(uri: str | None) -> str | None:
+    return storage.absolute(uri.removeprefix("sqlite:///")) if uri and uri.startswith("sqlite:///") else None
 
 
 @dataclass(frozen=True)
 class RunFolder:
     url: str
+    _leases: list[Lease] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @classmethod
     def choose(
         cls, experiment: Experiment, source: Source, out: str | os.PathLike[str] | None
     ) -> "RunFolder":
         """`out`, the run folder that the settings came from, or a lasting folder that they come back to."""
+        storage.refuse_credentials(experiment.tracking.uri or "", _TRACKING_VARIABLES)
         if out is None and is_run(source):
             out = str(source)
         if out is None:
@@ -52,8 +65,10 @@ class RunFolder:
             root = _JOB_FOLDER.sub("", experiment.data.root or "")
             out = storage.join(home, f"{name}-{digest(root)[:6]}" if root else name)
         url = storage.absolute(out)
-        if _JOB_FOLDER.match(url):
-            raise UserError(f"--out {out} is in the job's temporary folder. Give an absolute path or a URL.")
+        kept = {"--out": url, "store": experiment.store, "tracking.uri": _database(experiment.tracking.uri)}
+        for name, place in kept.items():
+            if place and is_temporary(place):
+                raise UserError(f"{name} is in the job's temporary folder. Give an absolute path or a URL.")
         return cls(url)
 
     @classmethod
@@ -73,20 +88,20 @@ class RunFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Creates the folder if need be, and keeps other drivers out of it."""
-        home = Path(self.url) if storage.is_local(self.url) else storage.cache_folder() / digest(self.url)
-        try:
-            home.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(home / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise UserError(
-                f"Another run is writing to {self.url}. Wait for it, or give another --out."
-            ) from None
-        except OSError as error:
-            raise UserError(f"Cannot write to {self.url}: {error.strerror}. Give another --out.") from None
-        with lock:
+        with Lease(self.url) as lease:
             if not self._marker():
                 self._write_marker({"format": FORMAT, "id": uuid.uuid4().hex, "decided": {}})
-            yield
+            storage.remove_abandoned(self.url)
+            self._leases.append(lease)
+            try:
+                yield
+            finally:
+                self._leases.clear()
+
+    def check_claim(self) -> None:
+        """Raises if the folder has passed to another driver."""
+        for lease in self._leases:
+            lease.check()
 
     def decided(self, key: str) -> dict[str, Any]:
         """What was derived from the corpus and the hardware when these settings first ran here."""
@@ -117,6 +132,7 @@ class RunFolder:
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         assert name in TABLES
+        self.check_claim()
         storage.write(self.path(f"{name}.csv"), to_csv(table))
 
     def table(self, name: str) -> pd.DataFrame:
