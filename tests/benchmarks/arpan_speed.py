@@ -1,103 +1,152 @@
-"""Full-size ARPA-N on soundfold's path, beside the same network in eager float32 PyTorch.
+"""Full-size ARPA-N on soundfold's path, beside the same network in a plain PyTorch script.
 
-    python tests/benchmarks/arpan_speed.py [--device cuda] [--batch 16] [--threads 1] [--json FILE]
+    python -m tests.benchmarks.arpan_speed [--device cuda] [--batch 16] [--threads 1] [--json FILE]
 
-Each side runs in a process of its own, with the same batch and threads. It needs neither Ray nor MLflow.
+Each side runs in a process of its own, with the same windows, batch and threads. It needs neither Ray nor MLflow.
 """
 
 import argparse
 import json
 import statistics
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 import torch
 
-from soundfold.features.batch import Batch
+from soundfold.experiment.loading import load
+from soundfold.experiment.study import open_corpus
 from soundfold.losses.bce import Bce
 from soundfold.models.arpan import Arpan
+from soundfold.models.building import Architecture, measure
 from soundfold.models.settings import ArpanSettings
-from soundfold.training.hardware import Hardware, Worker, tune_process
+from soundfold.training.hardware import Worker, tune_process
 from soundfold.training.learner import Learner
 from soundfold.training.network import Network
+from soundfold.training.trial import source
+from tests.benchmarks.plain_pytorch import Cached, Script
+from tests.features.stored import index, inputs, store_windows
 
+FEATURES = {"sample_rate": 250, "window_s": 65.536, "n_fft": 256, "stft_hop": 64, "normalize": "minmax"}
 SHAPE = (128, 256)
+STEPS = {"cpu": 1, "cuda": 50}
+"""Timed together, so that a GPU's queue stays full."""
 
 
-def windows_per_second(step, options, warm_up):
-    """The median over steps, and the seconds that warming up took."""
+def per_second(work, amount, options):
+    """The median rate after a warm-up."""
     seconds = []
-    while len(seconds) < warm_up + 3 or sum(seconds[warm_up:]) < options.seconds:
+    while len(seconds) < 4 or sum(seconds[1:]) < options.seconds:
         started = time.perf_counter()
-        step()
+        work()
         if options.device == "cuda":
             torch.cuda.synchronize()
         seconds.append(time.perf_counter() - started)
-    return options.batch / statistics.median(seconds[warm_up:]), sum(seconds[:warm_up])
+    return amount / statistics.median(seconds[1:])
 
 
-def setting(options):
-    torch.manual_seed(0)
-    inputs = torch.rand(options.batch, 1, *SHAPE, device=options.device)
-    labels = torch.randint(2, (options.batch, 1), device=options.device)
-    return Arpan(ArpanSettings(width=options.width), SHAPE, 1).to(options.device), inputs, labels
+def rows_of(stored, options):
+    return np.arange(STEPS[options.device] * options.batch) % len(stored.windows)
 
 
-def eager(options):
+def plain(options, stored, cache, bfloat16):
     torch.set_num_threads(options.threads)
-    model, inputs, labels = setting(options)
-    optimizer = torch.optim.Adam(model.parameters())
+    model, rows = Arpan(ArpanSettings(width=options.width), SHAPE, 1), rows_of(stored, options).tolist()
+    script = Script(model, Cached(cache, stored.windows.labels == 1), options.batch, options.device, bfloat16)
+    return [per_second(partial(work, rows), len(rows), options) for work in (script.train, script.score)]
+
+
+def ours(options, stored, _):
+    tune_process(options.threads)
+    worker, rows = Worker(torch.device(options.device)), rows_of(stored, options)
+    model, hardware = Arpan(ArpanSettings(width=options.width), SHAPE, 1), worker.hardware()
+    network = Network(model, worker, hardware.precision, hardware.can_compile)
+    learner, windows = Learner(network, Bce(), weight_decay=0), source(stored, rows, worker)
+    steps = np.arange(len(rows)).reshape(-1, options.batch)
 
     def train():
-        optimizer.zero_grad()
-        torch.nn.functional.binary_cross_entropy_with_logits(model(inputs).logits, labels.float()).backward()
-        optimizer.step()
+        learner.begin_epoch(1)
+        assert sum(learner.step(batch, 0.001) for batch in windows.batches(steps, None)).isfinite()
 
-    training = windows_per_second(train, options, warm_up=1)
-    model.eval()
-    with torch.no_grad():
-        return training, windows_per_second(lambda: model(inputs), options, warm_up=1)
+    @torch.no_grad()
+    def score():
+        network.eval()
+        return torch.cat([network(windows.inputs(step)).logits for step in steps]).sigmoid().cpu()
 
-
-def tuned(options):
-    tune_process(options.threads)
-    model, inputs, labels = setting(options)
-    worker = Worker(torch.device(options.device))
-    hardware = Hardware.of(worker.device)
-    network = Network(model, worker, hardware.precision, hardware.can_compile)
-    learner = Learner(network, Bce(), weight_decay=0)
-    rows = torch.arange(options.batch)
-    batch = Batch(inputs, labels.to(torch.int8), torch.empty(0, 6), rows, rows)
-    learner.begin_epoch(1)
-    training = windows_per_second(lambda: learner.step(batch, 0.001), options, warm_up=2)
-    network.eval()
-    with torch.no_grad():
-        return training, windows_per_second(lambda: network(inputs), options, warm_up=2)
+    return [per_second(work, len(rows), options) for work in (train, score)]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+def matrix_gflops(options):
+    torch.set_num_threads(options.threads)
+    dtype = getattr(torch, Worker(torch.device(options.device)).hardware().precision)
+    size = 8192 if options.device == "cuda" else 2048
+    matrix = torch.rand(size, size, device=options.device).to(dtype)
+    return per_second(
+        lambda: matrix @ matrix, 2 * size**3 / 1e9, argparse.Namespace(**vars(options) | {"seconds": 1})
+    )
+
+
+def measured(options):
+    """A row of figures for training and one for inference."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
+    ):
+        corpus = open_corpus(load("demo", ["synthetic={recordings: 1, duration_s: 3600}"]), folder)
+        stored, cache = store_windows(corpus, index(corpus, **FEATURES), folder), f"{folder}/cached.npy"
+        np.save(cache, inputs(stored)[:, None])
+        sides = partial(plain, bfloat16=False), partial(plain, bfloat16=True), ours
+        rates = [pool.submit(side, options, stored, cache).result() for side in sides]
+        limit = pool.submit(matrix_gflops, options).result()
+    gflops = measure(Architecture(ArpanSettings(width=options.width), SHAPE, 1)).gflops
+    return [
+        {
+            "work": f"ARPA-N {work}",
+            "against": "plain PyTorch",
+            "theirs": theirs,
+            "ours": own,
+            "ratio": own / theirs,
+        }
+        | {
+            "theirs_in_bfloat16": mixed,
+            "share_of_limit": own * gflops * passes / limit,
+            "limit_gflops": limit,
+        }
+        for work, passes, theirs, mixed, own in zip(("training", "inference"), (3, 1), *rates, strict=True)
+    ]
+
+
+def parser(description):
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
     parser.add_argument("--batch", type=int, default=16)
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--width", type=int, default=64)
-    parser.add_argument("--seconds", type=float, default=10, help="how long each figure is measured for")
+    parser.add_argument("--width", type=int, default=64, help="of ARPA-N")
+    parser.add_argument(
+        "--seconds", type=float, default=5, help="the least time for which a rate is measured"
+    )
     parser.add_argument("--json", type=Path)
-    options = parser.parse_args()
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        sides = [pool.submit(side, options).result() for side in (eager, tuned)]
-    hardware = Hardware.of(torch.device(options.device))
-    print(f"{hardware.name}, {hardware.precision}, batch {options.batch}, {options.threads} threads")
-    print(f"{'windows/s':10} {'eager':>9} {'soundfold':>9} {'ratio':>6} {'warm-up s':>10}")
-    figures = {}
-    for work, (plain, _), (ours, warm_up_s) in zip(("training", "inference"), *sides, strict=True):
-        print(f"{work:10} {plain:9.1f} {ours:9.1f} {ours / plain:6.2f} {warm_up_s:10.0f}")
-        figures[work] = {"eager": plain, "soundfold": ours, "ratio": ours / plain, "warm_up_s": warm_up_s}
+    return parser
+
+
+def publish(rows, options):
+    hardware = Worker(torch.device(options.device)).hardware()
+    print(
+        f"{hardware.name}, {hardware.precision}, batch {options.batch}, {options.threads} thread(s); windows a second"
+    )
+    for row in rows:
+        figures = (f"{key} {value:,.2f}" for key, value in row.items() if isinstance(value, float))
+        print(f"{row['work']}, against {row['against']}: {', '.join(figures)}")
     if options.json:
-        options.json.write_text(json.dumps({"hardware": hardware.name, **figures}, indent=2))
+        record = {"hardware": hardware.name, "options": vars(options), "rows": rows}
+        options.json.write_text(json.dumps(record, indent=2, default=str))
 
 
 if __name__ == "__main__":
-    main()
+    arguments = parser(__doc__)
+    arguments.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    options = arguments.parse_args()
+    publish(measured(options), options)
