@@ -1,0 +1,65 @@
+# A standing cluster that adds GPU workers while trials wait, and removes them when they are idle.
+# It needs KubeRay 1.6 or later, and a Secret `soundfold` with the credentials: see docs/cluster.md.
+apiVersion: ray.io/v1
+kind: RayCluster
+metadata:
+  name: soundfold
+spec:
+  rayVersion: "2.61.0"
+  authOptions:
+    mode: token
+  enableInTreeAutoscaling: true
+  autoscalerOptions:
+    version: v2 # It tells soundfold when no group could ever run a trial.
+    idleTimeoutSeconds: 300
+  headGroupSpec:
+    serviceType: ClusterIP
+    rayStartParams:
+      num-cpus: "0" # The head drives, and trains nothing.
+    template:
+      metadata:
+        labels: &labels
+          soundfold/ray: "true"
+      spec:
+        restartPolicy: Never
+        securityContext: &user
+          runAsNonRoot: true
+          runAsUser: 1000
+          fsGroup: 1000
+        containers:
+          - name: ray-head
+            image: &image registry.example.org/soundfold:0.1.0
+            envFrom: &credentials
+              - secretRef: {name: soundfold}
+            resources:
+              requests: {cpu: "4", memory: 32Gi}
+              limits: {cpu: "4", memory: 32Gi}
+  workerGroupSpecs:
+    - groupName: gpu
+      replicas: 0
+      minReplicas: 0
+      maxReplicas: 8
+      rayStartParams: {}
+      template:
+        metadata:
+          labels: *labels
+        spec:
+          restartPolicy: Never
+          securityContext: *user
+          tolerations:
+            - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+          containers:
+            - name: ray-worker
+              image: *image
+              envFrom: *credentials
+              env:
+                - {name: SOUNDFOLD_CACHE, value: /cache}
+                - {name: SOUNDFOLD_CACHE_GB, value: "90"}
+              resources:
+                requests: {cpu: "6", memory: 32Gi, nvidia.com/gpu: 1}
+                limits: {cpu: "6", memory: 32Gi, nvidia.com/gpu: 1}
+              volumeMounts:
+                - {name: cache, mountPath: /cache}
+          volumes:
+            - name: cache
+              emptyDir: {sizeLimit: 100Gi}
