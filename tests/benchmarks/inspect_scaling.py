@@ -65,7 +65,7 @@ def write_corpus(root, layout, n_files):
 
 
 def measure(layout, n_files):
-    """Seconds, and peak megabytes."""
+    """Seconds on the clock and of the processor, which other work on the machine disturbs less; and peak MB."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
         write_corpus(Path(folder), layout, n_files)
         began = time.perf_counter()
@@ -78,7 +78,7 @@ def measure(layout, n_files):
         found = json.load(output)
     calls = sum(sum(block["calls"].values()) for block in found["blocks"])
     assert (status, calls, found["problems"]) == (0, n_files * CALLS_PER_FILE, []), found["problems"][:3]
-    return seconds, usage.ru_maxrss / 1024
+    return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def main():
@@ -90,12 +90,9 @@ def main():
         f"{arguments.files:,} files with {arguments.files * CALLS_PER_FILE:,} calls, then ten times as many"
     )
     for layout in arguments.layouts:
-        (small_s, small_mb), (large_s, large_mb) = (measure(layout, arguments.files * n) for n in (1, 10))
-        print(
-            f"{layout:9} {small_s:5.1f} s {small_mb:5.0f} MB {large_s:6.1f} s {large_mb:5.0f} MB"
-            f"  x{large_s / small_s:.1f}",
-            flush=True,
-        )
+        small, large = (measure(layout, arguments.files * n) for n in (1, 10))
+        figures = "  ".join("{:5.1f} s ({:5.1f} s CPU) {:5.0f} MB".format(*one) for one in (small, large))
+        print(f"{layout:9} {figures}  x{large[0] / small[0]:.1f} (x{large[1] / small[1]:.1f})", flush=True)
 
 
 if __name__ == "__main__":

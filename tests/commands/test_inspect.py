@@ -122,3 +122,10 @@ def test_the_command_prints_everything_and_fails_if_a_run_would(root):
 def test_inspecting_loads_neither_torch_nor_ray(root):
     code = f"import sys, soundfold; soundfold.inspect({str(root)!r}); print({{'torch', 'ray'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_call_across_two_files_counts_once_with_its_whole_length(tmp_path):
+    audio(tmp_path, "20200101_000000.wav", "20200101_000010.wav")
+    table(tmp_path, "annotations.csv", PLAIN, "20200101_000000.wav,fin,8,13,,")
+    (fin,) = inspect(tmp_path)["labels"]
+    assert (fin["present"], fin["length_s"]["median"]) == (1, 5)

@@ -53,7 +53,10 @@ def inspect(
     except UserError as error:
         windows = None
         problems.append(Problem("features", str(error)))
-    rows = found.rows[~found.rows["repeat"] & ~found.rows["continued"]]
+    # The parts of a call that crosses files follow each other, and count as one.
+    parts = (found.rows["end_s"] - found.rows["start_s"]).groupby((~found.rows["continued"]).cumsum())
+    rows = found.rows.assign(length_s=parts.transform("sum", min_count=1))
+    rows = rows[~rows["repeat"] & ~rows["continued"]]
     return {
         "root": found.corpus.root,
         "layout": found.layout,
@@ -124,7 +127,7 @@ def _labels(rows: pd.DataFrame) -> list[dict[str, Any]]:
     counts = pd.crosstab(rows["label"], rows["status"]).reindex(
         columns=["present", "absent", "unknown"], fill_value=0
     )
-    present = rows[rows["status"] == "present"].assign(length_s=lambda rows: rows["end_s"] - rows["start_s"])
+    present = rows[rows["status"] == "present"]
     measures = present.groupby("label")[["length_s", "low_hz", "high_hz"]]
     spreads = {name: measures.quantile(share).to_dict() for name, share in QUANTILES.items()}
 

@@ -20,11 +20,14 @@ _TYPES = {
     "BpDownsweep": r"bp(downsweep|dwnswp|ds|d)",
     "UnidentifiedCalls": r"unid(entified)?",
 }
-_INDEX = "folderstructure"
+
+
+def is_index(file: str) -> bool:
+    return fold(stem_of(file)) == "folderstructure"
 
 
 def recognise(tables: list[Entry], audio: list[Entry]) -> bool:
-    if any(fold(stem_of(entry.file)) == _INDEX for entry in tables):
+    if any(is_index(entry.file) for entry in tables):
         return True
     sites = _site_folders(audio)
     return any(
@@ -39,7 +42,7 @@ def sources(
 ) -> list[Source]:
     """The tables beside each `wav` folder, with the call type that the library's index or their name gives."""
     listed: dict[tuple[str, str], str] = {}
-    for index in (entry for entry in tables if fold(stem_of(entry.file)) == _INDEX):
+    for index in (entry for entry in tables if is_index(entry.file)):
         listed |= _read_index(index, settings, problems)
     sites, found = _site_folders(audio), []
     for entry in tables:

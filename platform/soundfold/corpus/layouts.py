@@ -143,7 +143,8 @@ def _read_plain(tree: Tree, problems: Problems) -> Reading:
 
 
 def _read_atbfl(tree: Tree, problems: Problems) -> Reading:
-    return tree.read(atbfl.sources(tree.tables, tree.audio, tree.settings, problems), problems)
+    reading = tree.read(atbfl.sources(tree.tables, tree.audio, tree.settings, problems), problems)
+    return replace(reading, unread=[file for file in reading.unread if not atbfl.is_index(file)])
 
 
 def _biodcase_sources(tree: Tree) -> list[Source]:

@@ -237,15 +237,12 @@ class _Join:
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The rows of these recordings, in samples, and the rows for which no audio was found."""
         absent = rows["audio"] == NO_AUDIO
-        unwanted = blocks.excluded(self.settings.exclude, rows.loc[absent, "path"], rows.loc[absent, "site"])[
-            0
-        ]
+        unwanted, _ = blocks.excluded(self.settings.exclude, rows["path"][absent], rows["site"][absent])
         rows = rows[absent | rows["audio"].isin(recordings.index)].drop(unwanted.index[unwanted])
         rows = placing.count_in_files(rows, reading.tables, recordings, self.matcher)
         absent = rows["audio"] == NO_AUDIO
-        return placing.fit_to_files(
-            rows[~absent], reading.tables, recordings, problems or self.problems
-        ), rows[absent]
+        placed = placing.fit_to_files(rows[~absent], reading.tables, recordings, problems or self.problems)
+        return placed, rows[absent]
 
     def classes(self, rows: pd.DataFrame, reading: Reading) -> dict[str, tuple[str, ...]]:
         found = rows[rows["missing"] == ""] if self.settings.skip_bad_rows else rows

@@ -106,16 +106,19 @@ def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> "c
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _split(lines: list[str], separator: str, before: int) -> list[tuple[int, list[str]]]:
+def _split(lines: list[str], separator: str, before: int) -> list[tuple[int, tuple[str, ...]]]:
+    """Rows are tuples, which the garbage collector soon stops visiting. It would visit a million lists often."""
     if separator == "\t" and not any(
         re.search(r'(^|\t)"[^\t]*"(\t|$)', line) for line in lines if '"' in line
     ):
         # Raven quotes nothing, so a quotation mark in a note must not swallow the rows after it.
-        return [(number, line.rstrip("\n").split("\t")) for number, line in enumerate(lines, before + 1)]
+        return [
+            (number, tuple(line.rstrip("\n").split("\t"))) for number, line in enumerate(lines, before + 1)
+        ]
     reader, rows, number = _reader(lines, separator, strict=True), [], before + 1
     try:
         for row in reader:
-            rows.append((number, row))
+            rows.append((number, tuple(row)))
             number = before + reader.line_num + 1
     except csv.Error as error:
         raise TableError(f"A quotation mark is not closed where its cell ends ({error}).", number) from error
