@@ -1,8 +1,11 @@
 #!/usr/bin/env python
 """Go through detections by keyboard, and keep the verdicts as annotations."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
 from typing import Annotated, Any
 
+import torch
 import typer
 from dash import Dash, Input, Output, State, ctx, dcc, html, no_update
 from shell import Port, launch, new_app, serve, table
@@ -18,6 +21,7 @@ from soundfold.report.verdicts import VERDICTS
 
 BUTTONS = {"yes": ("a", "Accept"), "no": ("r", "Reject"), "unsure": ("u", "Unsure"), "undo": ("z", "Undo")}
 """The key and the word for each."""
+CUTTER = ThreadPoolExecutor(max_workers=1)
 BLANK = {"layout": {"height": 470, "xaxis": {"visible": False}, "yaxis": {"visible": False}}}
 
 
@@ -123,14 +127,27 @@ def _page(review: Review, order: str, label: str | None, place: int | None) -> d
     when = f", on {one['day']}" if one["day"] != one["file"] else ""
     where = f" in {one['file']}, {one['start_s']:,.1f} to {one['end_s']:,.1f} s{when}"
     page["about"] = [html.B(f"{one['label']}, score {one['score']:.3f},"), where]
-    url, channel = review.recordings.loc[one["file"], ["url", "channel"]]
     try:
-        clip = clips.cut_clip(review.detector, url, int(channel) - 1, *one[["label", "start_s", "end_s"]])
+        coming = _media(review, place)
+        for following in waiting[waiting != place][:1]:
+            _media(review, int(following))  # It is ready by the time that the analyst has decided.
+        return page | coming.result()
     except (UserError, OSError) as error:
+        _media.cache_clear()  # The storage may come back.
         return page | {
             "problem": f"This detection cannot be shown: {error}. If the audio has moved, give --audio."
         }
-    return page | {"figure": clips.clip_figure(clip), "sound": clips.sound_url(clip)}
+
+
+@lru_cache(maxsize=4)
+def _media(review: Review, place: int) -> Future[dict[str, Any]]:
+    def cut() -> dict[str, Any]:
+        one = review.detections.iloc[place]
+        url, channel = review.recordings.loc[one["file"], ["url", "channel"]]
+        clip = clips.cut_clip(review.detector, url, int(channel) - 1, *one[["label", "start_s", "end_s"]])
+        return {"figure": clips.clip_figure(clip), "sound": clips.sound_url(clip)}
+
+    return CUTTER.submit(cut)
 
 
 def _speed(review: Review) -> list[Any]:
@@ -152,6 +169,7 @@ def main(
     port: Port = None,
 ) -> None:
     """Go through detections by keyboard, and keep the verdicts as annotations."""
+    torch.set_num_threads(1)  # More would fight the browser for the processor.
     folder = PredictionFolder.open(predictions)
     detector = open_detector(model or storage.read_json(folder.path(MARKER))["model"], trust=trust)
     serve(build(Review(folder, detector, out, audio)), port)

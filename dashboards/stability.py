@@ -14,7 +14,7 @@ from soundfold.hashing import digest
 from soundfold.report import figures, learning
 from soundfold.report.stability import WINDOW_AP
 from soundfold.results.folder import RunFolder
-from soundfold.tracking.following import SideBySide, titles
+from soundfold.tracking.following import SideBySide
 from soundfold.tracking.reading import Reader, Snapshot, TrackedRun
 from soundfold.tracking.viewing import opened
 
@@ -67,11 +67,7 @@ def build(readers: Sequence[Reader], first: list[str]) -> Dash:
         try:
             runs = listed(readers)
             shown = SideBySide([runs[key][0].snapshot(runs[key][1]) for key in chosen or () if key in runs])
-            tracked = [run for _, run in runs.values()]
-            options = [
-                {"label": f"{title} ({run.started:%d %b %H:%M}, {run.status})", "value": run.run_id}
-                for title, run in zip(titles(tracked), tracked, strict=True)
-            ]
+            options = [{"label": _title(run), "value": key} for key, (_, run) in runs.items()]
             state = digest(
                 options, chosen, measure, [(one.places.to_csv(), repr(one.roles)) for one in shown.snapshots]
             )
@@ -88,7 +84,9 @@ def build(readers: Sequence[Reader], first: list[str]) -> Dash:
 
 
 def _page(shown: SideBySide, title: str, runs: Runs) -> list[Any]:
-    parts: list[Any] = [_progress(name, one) for name, one in zip(shown.titles, shown.snapshots, strict=True)]
+    parts: list[Any] = [
+        _progress(prefix, one) for prefix, one in zip(shown.prefixes, shown.snapshots, strict=True)
+    ]
     parts.append(html.P(shown.caution or None, className="caution"))
     if measure := next((one for one in shown.measures if one.title == title), None):
         stability = shown.stability(measure)
@@ -115,11 +113,17 @@ def _page(shown: SideBySide, title: str, runs: Runs) -> list[Any]:
     return [*parts, html.H2("Training now"), graph(learning.loss_curves(histories))] if histories else parts
 
 
-def _progress(title: str, snapshot: Snapshot) -> html.Div:
+def _title(run: TrackedRun) -> str:
+    return f"{run.name} ({run.started:%d %b %H:%M}, {run.status})"
+
+
+def _progress(prefix: str, snapshot: Snapshot) -> html.Div:
     counts, total = snapshot.places["status"].value_counts(), len(snapshot.places)
     words = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if status in counts)
     bar = html.Progress(value=str(counts.get("done", 0)), max=str(max(total, 1)))
-    return html.Div([html.B(title), f": {total:,} trials: {words}", bar], className="run")
+    return html.Div(
+        [html.B(prefix + _title(snapshot.run)), f" {words} of {total:,} trials", bar], className="run"
+    )
 
 
 def main(

@@ -13,6 +13,13 @@ from tests.support import REPOSITORY
 
 LAPTOP = {"width": 1280, "height": 800}
 PATIENCE_MS = 60_000
+MARKUP = (
+    "</script><img src=x onerror=ran=1>",
+    "<a href=//x>[a](b) $^$</a>",
+    "<b>&amp; %{x} {{ 1 }} *é*",
+    "=1+1 <i>",
+)
+"""Names that HTML, Markdown, Plotly, Jinja, Matplotlib or a spreadsheet would each take for more than text."""
 
 
 @contextmanager

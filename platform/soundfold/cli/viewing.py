@@ -14,6 +14,9 @@ Run = Annotated[str, typer.Argument(help="A run folder or URL.")]
 @app.command()
 def report(
     run: Run,
+    out: Annotated[
+        str | None, typer.Option(help="The file to write, if not the one in the run folder.")
+    ] = None,
     trust: Annotated[
         bool, typer.Option("--trust", help="Run a model of somebody's own, for its saliency.")
     ] = False,
@@ -21,7 +24,7 @@ def report(
     """Write a run's report.html, also if the run is unfinished."""
     from soundfold.commands.report import report
 
-    print(report(run, trust=trust))
+    print(report(run, out=out, trust=trust))
 
 
 @app.command()

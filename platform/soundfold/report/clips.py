@@ -17,6 +17,7 @@ from soundfold.detect.bundle import Detector
 from soundfold.detect.saliency import explain_inputs
 from soundfold.features.frames import Samples, frames_and_floors
 from soundfold.features.gathering import normalize
+from soundfold.features.grid import grid_to_hz
 from soundfold.features.settings import FrameSpec
 from soundfold.report.spectrograms import hertz, saliency_url, spectrogram_url
 from soundfold.report.style import FONT, Figure, titled
@@ -27,8 +28,8 @@ MOST_WINDOWS = 6
 LOWEST_TOP_HZ, HIGHEST_TOP_HZ = 1000, 24_000
 """Sound is sped up or slowed until the top of the model's band lies between these."""
 LOWEST_PLAYED_RATE = 16_000
-
-_MEL_KNEE_HZ = 700
+FAINTEST_PEAK = 0.5
+"""A faint call is brightened, but not so far that plain noise looks loud."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ def cut_clip(detector: Detector, url: str, channel: int, label: str, start_s: fl
     shown = slice(max(first - origin - window // 2, 0), min(stop - origin + window // 2, n_frames))
     heard = slice(*to_samples([shown.start * frame_s, shown.stop * frame_s], header.sample_rate))
     levels = normalize(frames_db[:, shown], floor_db, "floor")[0].T.numpy()
+    levels /= max(levels.max(), FAINTEST_PEAK)
     shown_s = (origin + shown.start) * frame_s, (origin + shown.stop) * frame_s
     return Clip(
         spec, shown_s, (start_s, end_s), levels, saliency[:, shown], samples[heard], header.sample_rate
@@ -111,7 +113,7 @@ def sound_url(clip: Clip) -> str:
 def clip_figure(clip: Clip) -> Figure:
     """The spectrogram above its saliency. Dragging across either selects a stretch of time."""
     (left, right), heights = clip.shown_s, np.linspace(0, 1, 5)
-    ticks = {"tickvals": heights.tolist(), "ticktext": list(map(hertz, _frequencies_hz(clip.spec, heights)))}
+    ticks = {"tickvals": heights.tolist(), "ticktext": list(map(hertz, grid_to_hz(clip.spec, heights)))}
     fixed = {"showgrid": False, "zeroline": False, "ticks": "outside"}
     images = {"y": spectrogram_url(clip.levels), "y2": saliency_url(clip.levels, clip.saliency)}
     edge = {"type": "line", "y0": 0, "y1": 1, "line": {"color": "white", "dash": "dash", "width": 1.5}}
@@ -140,11 +142,3 @@ def clip_figure(clip: Clip) -> Figure:
     # Plotly reports a selection only where there is a trace.
     unseen = {"x": [left, right], "y": [0, 1], "mode": "markers", "opacity": 0, "hoverinfo": "none"}
     return {"data": [unseen | {"yaxis": axis} for axis in images], "layout": layout}
-
-
-def _frequencies_hz(spec: FrameSpec, heights: NDArray[np.float64]) -> NDArray[np.float64]:
-    """At these shares of the way up the picture."""
-    if spec.n_mels is None:
-        return spec.low_hz + heights * (spec.high_hz - spec.low_hz)
-    low, high = spec.low_hz + _MEL_KNEE_HZ, spec.high_hz + _MEL_KNEE_HZ
-    return np.asarray(low * (high / low) ** heights - _MEL_KNEE_HZ)

@@ -1,6 +1,7 @@
 """A variant's worst mistakes on held-out blocks, each as the model saw it and with what it looked at."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache, partial
 
@@ -55,7 +56,10 @@ def gallery(run: Findings, variant: str, *, trust: bool = False) -> list[Part]:
     else:
         cards = _cards(run, variant, mistakes, trust, notes)
         if not notes:
-            storage.write(run.folder.path(KEPT), json.dumps({"key": key, "cards": list(map(asdict, cards))}))
+            with suppress(UserError, OSError):  # The folder may be somebody else's.
+                storage.write(
+                    run.folder.path(KEPT), json.dumps({"key": key, "cards": list(map(asdict, cards))})
+                )
     groups = [
         Cards(title, [card for card, its in zip(cards, mistakes["label"], strict=True) if its == label])
         for label, title in KINDS.items()
@@ -120,8 +124,8 @@ def _cards(run: Findings, variant: str, mistakes: pd.DataFrame, trust: bool, not
         except (UserError, OSError) as error:
             notes.append(f"{NO_SALIENCY if audible else NO_AUDIO} {error}")
         lines = [
-            f"{row['file']}, {row['start_s']:,.1f} to {row['end_s']:,.1f} s",
-            f"Mean score {row['score']:.3f}; wrong in {row['wrong']} of {row['folds']} folds",
+            row["file"],
+            f"At {row['start_s']:,.1f} s; score {row['score']:.2f}; wrong in {row['wrong']} of {row['folds']} folds",
         ]
         cards.append(Card(f"{row['block']}: {row['class']}", lines, images, *band))
     return cards

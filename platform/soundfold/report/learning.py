@@ -11,18 +11,18 @@ from soundfold.report.style import BLUE, VERMILION, Figure, Panels, text, titled
 History = Sequence[Mapping[str, float]]
 """A trial's `epoch`, `train_loss` and `val_loss` for each epoch."""
 
-CLEAR_RISE, CLEAR_FALL = 0.1, 0.03
+CLEAR_CHANGE, SMALL_CHANGE = 0.1, 0.03
 FEWEST_EPOCHS = 5
 TOO_SHORT, FLAT, OVERFITS, UNDERFITS, SETTLED = (
     "too short",
-    "not learning",
+    "flat",
     "overfits",
     "underfits",
     "settled",
 )
 ADVICE = {
     TOO_SHORT: f"Fewer than {FEWEST_EPOCHS} epochs show no shape.",
-    FLAT: "Validation loss never falls below where it began. Try other features, or another train.lr.",
+    FLAT: "Validation loss hardly falls. If AP is near chance too, try other features or another train.lr.",
     OVERFITS: "Validation loss ends well above its lowest while training loss falls. More epochs will not help; "
     "more data or regularisation may.",
     UNDERFITS: "Validation loss is still falling at the end. Try more train.epochs.",
@@ -39,11 +39,11 @@ def shape(history: History) -> str:
         np.convolve([epoch[key] for epoch in history], np.ones(span) / span, "valid")
         for key in ("train_loss", "val_loss")
     )
-    if val[-1] > (1 + CLEAR_RISE) * val.min() and train[-1] < (1 - CLEAR_FALL) * train[val.argmin()]:
+    if val[-1] > (1 + CLEAR_CHANGE) * val.min() and train[-1] < (1 - SMALL_CHANGE) * train[val.argmin()]:
         return OVERFITS
-    if val.min() > (1 - CLEAR_FALL) * history[0]["val_loss"]:
+    if val.min() > (1 - CLEAR_CHANGE) * val[0]:
         return FLAT
-    return UNDERFITS if val[-1] < (1 - CLEAR_FALL) * val[:-span].min() else SETTLED
+    return UNDERFITS if val[-1] < (1 - SMALL_CHANGE) * val[:-span].min() else SETTLED
 
 
 def commonest_shape(histories: Sequence[History]) -> tuple[str, int]:

@@ -6,6 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.io.json import to_json_plotly
 
 from soundfold import storage
+from soundfold.errors import UserError
 from soundfold.report.findings import Findings
 from soundfold.report.sections import SECTIONS
 from soundfold.report.style import CONFIG
@@ -17,8 +18,8 @@ def stylesheet() -> str:
     return (files(__package__) / "templates" / "page.css").read_text("utf-8")
 
 
-def write_page(run: Findings) -> str:
-    """Writes `report.html` in the run folder, and gives its URL."""
+def write_page(run: Findings, url: str | None = None) -> str:
+    """Writes the page, by default as `report.html` in the run folder, and gives its URL."""
     templates = Environment(
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -31,5 +32,8 @@ def write_page(run: Findings) -> str:
         plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
         config=CONFIG,
     )
-    storage.write(url := run.folder.path(REPORT), page)
+    try:
+        storage.write(url := url or run.folder.path(REPORT), page)
+    except OSError as error:
+        raise UserError(f"Cannot write {url}: {error.strerror or error}. Give --out another file.") from None
     return url

@@ -1,5 +1,6 @@
 """A run's protocol in words: a paragraph for a methods section, and the points where it is weak."""
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -67,7 +68,7 @@ def changes(run: Findings, variant: str) -> str:
 
 
 def _value(value: object) -> str:
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _data(run: Findings) -> str:
@@ -104,7 +105,7 @@ def _folds(run: Findings) -> str:
     inner = sorted({count // repeats for count in run.variants[manifest.reference].trials.values()})
     held = "groups of blocks" if folds.outer else f"of its {n_blocks} blocks ({listed(tested)})"
     return (
-        f"In nested cross-validation, each of {len(tested)} {held} was held out in turn for testing. The remaining "
+        f"In nested cross-validation, {len(tested)} {held} were held out in turn for testing. The remaining "
         f"audio was split into {' or '.join(map(str, inner))} inner folds {how}. Each inner fold validated one "
         f"model, which was trained on the others and tested on the held-out block{again}."
     )
@@ -120,7 +121,7 @@ def _training(run: Findings, settings: Settings) -> list[str]:
         (f"masked over up to {train['mask']:.0%} of their bins", train["mask"]),
     )
     augmented = [words for words, used in moves if used]
-    threshold = train["threshold"]
+    threshold, regime = train["threshold"], settings["labels"]["regime"]
     return [
         f"Audio at {features['sample_rate']:,} Hz became log-power spectrograms (Hann window of {features['n_fft']} "
         f"samples, hop {features['stft_hop']}, {scale} over {features['low_hz']:g}-{features['high_hz']:g} Hz), cut "
@@ -128,6 +129,7 @@ def _training(run: Findings, settings: Settings) -> list[str]:
         f"For normalisation, {_NORMALIZED.get(features['normalize'], '{normalize} was used').format(**features)}.",
         "A window was positive if it held half of a call or a call filled half of it; windows with a smaller piece "
         f"{_PARTIAL[settings['labels']['partial']]}.",
+        *([] if regime == "full" else [f"Training labels were reduced to the regime {regime}."]),
         f"The model, {_named(settings['model'])}, was trained with the loss {_named(settings['loss'])} for "
         f"{counted(train['epochs'], 'epoch')} in batches of {train['batch_size'] or 'up to 64'} and in "
         f"{train['precision']}, by Adam with decoupled weight decay {train['weight_decay']:g} and a learning rate of "

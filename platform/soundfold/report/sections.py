@@ -152,14 +152,15 @@ def losses(run: Findings) -> list[Part]:
     by_shape: dict[str, list[str]] = {}
     for variant, own in histories.items():
         shape, count = learning.commonest_shape(own)
-        by_shape.setdefault(shape, []).append(f"{variant} ({count} of {len(own)} trials)")
+        by_shape.setdefault(shape, []).append(f"{variant} ({count} of {len(own)})")
     lines = [
         f"{shape.capitalize()}: {listed(names, len(names))}. {learning.ADVICE[shape]}"
         for shape, names in by_shape.items()
     ]
     about = (
         "The median of each variant's trials, and the middle 80% of them. Training draws its own share of windows "
-        "without calls and uses dropout, so compare the shapes of the two curves and not their levels."
+        "without calls and uses dropout, so compare the shapes of the two curves and not their levels. Below is "
+        "each variant's commonest shape, and how many of its trials have it."
     )
     return [Text(about), Plot(learning.loss_curves(histories)), Points("", lines)]
 
@@ -169,7 +170,7 @@ def mistakes(run: Findings) -> list[Part]:
         return []
     about = (
         f"The held-out windows that {run.focus} got most wrong, from each block in turn. Saliency is bright where the "
-        "score depends most on the input, for the fold that erred most. A confident false alarm is often a call that "
+        "score depends most on the input, for the fold that erred most. A confident false alarm may be a call that "
         "the annotations lack."
     )
     return [Text(about), *gallery(run, run.focus, trust=run.trust)]

@@ -29,9 +29,10 @@ def lead(run: Findings) -> str:
         return f"Nothing here is fit to use: {earner} earned {score}."
     if len(run.variants) == 1:
         return f"The model earned {score}." if not math.isnan(earned) else "No held-out block has an AP."
-    return f"Use {chosen}, the best on validation." + (
-        "" if math.isnan(earned) else f" Choosing this way earned {score}."
-    )
+    doubts = {CANNOT_TELL: ", though this run cannot tell it from", WORSE: ", though it tested worse than"}
+    doubt = next((doubts.get(verdict) for verdict in answers(run, chosen)["verdict"]), None)
+    advice = f"Use {chosen}, the best on validation{f'{doubt} {run.manifest.reference}' if doubt else ''}."
+    return advice if math.isnan(earned) else f"{advice} Choosing this way earned {score}."
 
 
 def reasons(run: Findings) -> list[str]:
@@ -84,7 +85,7 @@ def answer_text(answer: pd.Series, reference: str) -> str:
     figures = f"{answer['difference']:+.3f} AP (95% interval {answer['low']:+.3f} to {answer['high']:+.3f})"
     power = f" A run of this size finds differences from about {answer['smallest_effect']:.2f}."
     if answer["smallest_effect"] >= 1:
-        power = " A run of this size could find no difference at all."
+        power = " This run is too small to find any difference."
     return f"{start}: {figures}." + (power if answer["verdict"] == CANNOT_TELL else "")
 
 

@@ -1,5 +1,6 @@
 """An analyst's verdicts on detections, kept as a table of annotations that a run can train on."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import pandas as pd
 from filelock import FileLock
 
 from soundfold import storage
-from soundfold.corpus.writing import from_csv, to_csv
+from soundfold.corpus.writing import to_csv, unguard
 from soundfold.errors import UserError
 from soundfold.hashing import digest
 
@@ -46,10 +47,13 @@ class Verdicts:
         """From the oldest verdict on."""
         data = storage.read(self.url) or ",".join(COLUMNS).encode()
         try:
-            table = from_csv(data, _TEXT).dropna(how="all")
+            table = pd.read_csv(io.BytesIO(data), dtype="str", keep_default_na=False, na_values=[""]).dropna(
+                how="all"
+            )
             if missing := [name for name in COLUMNS if name not in table]:
                 raise ValueError(f"it has no column {missing[0]!r}")
             table = table.astype(dict.fromkeys(_NUMBERS, float))
+            table[_TEXT] = table[_TEXT].apply(unguard)
             if len(
                 odd := table.index[~table["present"].isin(VERDICTS) | table[DETECTION].isna().any(axis=1)]
             ):

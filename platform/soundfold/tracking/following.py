@@ -1,6 +1,5 @@
 """Several tracked runs, finished or not, side by side."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,13 +9,7 @@ import pandas as pd
 from soundfold.report.stability import Measure, Stability, measures
 from soundfold.report.style import Roles
 from soundfold.scoring.stability import summarize
-from soundfold.tracking.reading import Snapshot, TrackedRun, as_trials
-
-
-def titles(runs: Sequence[TrackedRun]) -> list[str]:
-    """Each run's name, with the start of its id where runs share one."""
-    uses = Counter(run.name for run in runs)
-    return [run.name if uses[run.name] == 1 else f"{run.name} {run.run_id[:4]}" for run in runs]
+from soundfold.tracking.reading import Snapshot, as_trials
 
 
 @dataclass(frozen=True)
@@ -24,17 +17,18 @@ class SideBySide:
     snapshots: Sequence[Snapshot]
 
     @cached_property
-    def titles(self) -> list[str]:
-        return titles([snapshot.run for snapshot in self.snapshots])
+    def prefixes(self) -> list[str]:
+        """Numbers tell several runs apart: their names would crowd the figures, and may be the same."""
+        return [f"{at}: " for at in range(1, len(self.snapshots) + 1)] if len(self.snapshots) > 1 else [""]
 
     @cached_property
     def places(self) -> pd.DataFrame:
-        """Those of all the runs. With several, a variant's name starts with its run's."""
+        """Those of all the runs, with each run's prefix before the names of its variants."""
         parts = [
-            one.places.assign(variant=[f"{title}: {name}" for name in one.places["variant"]])
-            for title, one in zip(self.titles, self.snapshots, strict=True)
+            one.places.assign(variant=[prefix + name for name in one.places["variant"]])
+            for prefix, one in zip(self.prefixes, self.snapshots, strict=True)
         ]
-        return pd.concat(parts, ignore_index=True) if len(parts) > 1 else self.snapshots[0].places
+        return pd.concat(parts, ignore_index=True)
 
     @cached_property
     def trials(self) -> pd.DataFrame:
