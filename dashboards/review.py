@@ -32,7 +32,7 @@ def layout(review: Review) -> html.Main:
         for name, (key, word) in BUTTONS.items()
     ]
     choices = [
-        dcc.RadioItems(ORDERS, BEST, id="order", inline=True, persistence=True),  # type: ignore[arg-type]
+        dcc.RadioItems(ORDERS, BEST, id="order", inline=True, persistence=True),
         dcc.Dropdown(labels, None, id="label", placeholder="Every class", searchable=False),
     ]
     return html.Main(
@@ -111,7 +111,7 @@ def _page(review: Review, order: str, label: str | None, place: int | None) -> d
         ]
         for _, low, high, total, yes, no, _ in tally.itertuples()
     ]
-    page = {
+    page: dict[str, Any] = {
         "progress": f"{accepted:,} accepted, {rejected:,} rejected, {unsure:,} unsure, {len(waiting):,} waiting",
         "tally": table(Rows(["Scores", "Detections", "Accepted", "Rejected", "Share accepted"], rows)),
         "about": html.B("Nothing is left to review in this order."),

@@ -120,7 +120,7 @@ def test_many_blocks_get_the_hardest_as_panels_and_all_in_a_heatmap(finished_run
 
 def test_the_gallery_shows_the_worst_false_alarm_with_its_saliency(page, finished_run):
     chosen = finished_run.table("choice")["variant"].iloc[-1]
-    trials = finished_run.trials.query("variant == @chosen")["trial"].unique()
+    trials = finished_run.trials.set_index("variant").loc[chosen, "trial"].unique()
     rows = pd.concat(
         pd.read_parquet(finished_run.path("trials", one, "predictions.parquet")) for one in trials
     )

@@ -79,8 +79,10 @@ def test_mlflows_pages_rank_compare_and_show_a_copied_run(finished_run, tmp_path
 @pytest.mark.slow
 def test_names_with_markup_stay_text_in_mlflow(finished_run, tmp_path):
     folder = simulate(finished_run, tmp_path, MARKUP[:2], MARKUP[1:3], classes=MARKUP[2:])
-    with started(*COMMAND, "ui", folder.url, "--port", 0) as (server, _):
-        with visiting(server.stdout.readline().split()[-1], strict=False) as page:
-            expect(page.get_by_text(f"Use {MARKUP[1]}, the best on validation")).to_be_attached()
-            expect(page.get_by_text(f"{MARKUP[0]}: ").first).to_be_attached()
-            assert page.evaluate("window.ran") is None
+    with (
+        started(*COMMAND, "ui", folder.url, "--port", 0) as (server, _),
+        visiting(server.stdout.readline().split()[-1], strict=False) as page,
+    ):
+        expect(page.get_by_text(f"Use {MARKUP[1]}, the best on validation")).to_be_attached()
+        expect(page.get_by_text(f"{MARKUP[0]}: ").first).to_be_attached()
+        assert page.evaluate("window.ran") is None

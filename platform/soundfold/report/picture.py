@@ -16,17 +16,18 @@ def fold_scores_png(stability: Stability, title: str) -> bytes:
 
     variants, roles, scopes = stability.variants, stability.roles, [*stability.blocks, "macro"]
     down = math.ceil(len(scopes) / MOST_ACROSS)
-    row_in = 0.55 if len(variants) <= FEW_ROWS else 0.27
+    row_in = 0.8 if len(variants) <= FEW_ROWS else 0.27
     figure = Figure((11, down * (row_in * len(variants) + 0.75) + 0.75), dpi=130, layout="constrained")
     grid = figure.subplots(down, math.ceil(len(scopes) / down), sharex=True, sharey=True, squeeze=False)
     rows = range(len(variants))
     for axes in grid.flat[len(scopes) :]:
         axes.set_visible(False)
+    grid[0, 0].scatter([], [], 30, GREY, lw=0, label="one fold")
     for axes, scope in zip(grid.flat, scopes, strict=False):
         spread, dots = stability.scope(scope).loc[variants], stability.dots(scope)
         if len(dots):
             colours = [roles.colour(name) for name in dots["variant"]]
-            axes.scatter(dots["score"], dots["y"], 30, colours, alpha=0.8, lw=0, zorder=3, label="one fold")
+            axes.scatter(dots["score"], dots["y"], 30, colours, alpha=0.8, lw=0, zorder=3)
         else:
             axes.scatter(
                 spread["mean"], rows, 45, [roles.colour(name) for name in variants], marker="D", zorder=3

@@ -67,7 +67,7 @@ def conclusions(
         ended,
         state=digest(ended.state, run.manifest.key, summary.to_csv()),
         artifacts=[run.folder.path(name) for name in names],
-        documents=partial(_picture, run.headline, run.manifest.name),
+        documents=partial(_picture, run, run.headline),
     )
 
 
@@ -110,15 +110,13 @@ def _variant_documents(run: Findings, name: str) -> Documents:
     beside = replace(
         whole, folds=whole.folds[whole.folds["variant"].isin(pair)], spread=whole.spread.loc[pair]
     )
-    return documents | _picture(beside, run.manifest.name)
+    return documents | _picture(run, beside)
 
 
-def _picture(stability: Stability | None, name: str) -> Documents:
-    return (
-        {PICTURE: fold_scores_png(stability, f"{name}: every fold on its held-out block.")}
-        if stability
-        else {}
-    )
+def _picture(run: Findings, stability: Stability | None) -> Documents:
+    name = run.manifest.name + (" (synthetic data)" if run.manifest.corpus.synthetic else "")
+    title = f"{name}: each dot is a model, tested on a block that it never heard."
+    return {PICTURE: fold_scores_png(stability, title)} if stability else {}
 
 
 def _markdown(lines: Iterable[str]) -> str:
