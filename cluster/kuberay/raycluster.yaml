@@ -1,5 +1,5 @@
 # A standing cluster that adds GPU workers while trials wait, and removes them when they are idle.
-# It needs KubeRay 1.6 or later, and a Secret `soundfold` with the credentials: see docs/cluster.md.
+# It needs KubeRay 1.6 or later, and a Secret `soundfold-credentials`: see docs/cluster.md.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
@@ -30,7 +30,7 @@ spec:
           - name: ray-head
             image: &image registry.example.org/soundfold:0.1.0
             envFrom: &credentials
-              - secretRef: {name: soundfold}
+              - secretRef: {name: soundfold-credentials}
             resources:
               requests: {cpu: "4", memory: 32Gi}
               limits: {cpu: "4", memory: 32Gi}

@@ -1,6 +1,6 @@
 # One sweep on a cluster of its own, which is deleted afterwards. If the head is lost, KubeRay makes a new
 # cluster and runs the same command, which carries on from the run folder.
-# It needs KubeRay 1.6 or later, and a Secret `soundfold` with the credentials: see docs/cluster.md.
+# It needs KubeRay 1.6 or later, and a Secret `soundfold-credentials`: see docs/cluster.md.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -40,7 +40,7 @@ spec:
             - name: ray-head
               image: &image registry.example.org/soundfold:0.1.0
               envFrom: &credentials
-                - secretRef: {name: soundfold}
+                - secretRef: {name: soundfold-credentials}
               resources:
                 requests: {cpu: "4", memory: 32Gi}
                 limits: {cpu: "4", memory: 32Gi}
