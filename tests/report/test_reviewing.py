@@ -96,9 +96,19 @@ def test_a_marked_call_is_saved_in_place_of_the_whole_detection(review):
     assert review.judged()[0] == "yes"
 
 
+def test_a_review_goes_on_after_a_spreadsheet_has_saved_its_table(review):
+    review.judge(0, "yes")
+    review.verdicts.read().assign(Remarks="faint").to_csv(
+        review.verdicts.url, sep=";", index=False, encoding="utf-8-sig"
+    )
+    review.judge(1, "no")
+    assert review.judged()[:2].tolist() == ["yes", "no"]
+    assert review.verdicts.read()["Remarks"].tolist() == ["faint", ""]
+
+
 def test_a_table_that_is_not_the_reviews_is_never_written_over(review):
     Path(review.verdicts.url).write_text(theirs := "file;label\na.wav;call\n")
-    with pytest.raises(UserError, match="no column 'file'"):
+    with pytest.raises(UserError, match="no column 'start_s'"):
         review.judge(0, "yes")
     assert Path(review.verdicts.url).read_text() == theirs
 
@@ -109,9 +119,9 @@ def test_a_low_tone_is_drawn_in_its_place_and_sped_up_into_hearing(found, tmp_pa
     audio = np.column_stack([0 * tone, tone]) + np.random.default_rng(0).normal(0, 0.05, (len(tone), 2))
     soundfile.write(tmp_path / "tone.wav", audio, 1000, "FLOAT")
     clip = clips.cut_clip(detector, str(tmp_path / "tone.wav"), 1, detector.classes[0], 400, 412)
-    row = clip.levels.sum(axis=1).argmax()
-    assert row * 125 / len(clip.levels) == pytest.approx(50, abs=4)
-    loud_s = np.linspace(*clip.shown_s, clip.levels.shape[1])[clip.levels[row] > 0.9]
+    bins, frames = np.nonzero(clip.levels > 0.9)
+    assert bins.mean() * 125 / len(clip.levels) == pytest.approx(50, abs=4)
+    loud_s = np.linspace(*clip.shown_s, clip.levels.shape[1])[frames]
     assert loud_s.mean() == pytest.approx(404, abs=0.5)
     assert graph_objects.Figure(clips.clip_figure(clip)).data
     sound, rate = soundfile.read(io.BytesIO(base64.b64decode(clips.sound_url(clip).partition(",")[2])))

@@ -10,6 +10,7 @@ from soundfold.errors import UserError
 from soundfold.results.folder import RunFolder
 from soundfold.tracking.reading import Reader
 from soundfold.tracking.viewing import opened
+from tests.cluster.fixtures import s3, s3_server  # noqa: F401
 from tests.dashboards.browsing import MARKUP, started, visiting
 from tests.report.simulated import copied, simulate
 from tests.support import COMMAND
@@ -40,6 +41,16 @@ def test_a_run_at_a_url_without_a_database_is_rebuilt_and_left_as_it_was(finishe
         assert Reader(database.uri).snapshot(run).places["status"].tolist() == ["done"] * 8
         assert picture_of(database, run, tmp_path).startswith(b"\x89PNG")
     assert memory.find(url) == before
+
+
+@pytest.mark.slow
+def test_a_run_in_s3_shows_the_artifacts_that_are_there(finished_run, s3, tmp_path):  # noqa: F811
+    fsspec.filesystem("s3").put(finished_run.url, "whales/viewed", recursive=True)
+    with opened(RunFolder.open("s3://whales/viewed")) as (database, run):
+        fsspec.filesystem("s3").pipe(
+            f"whales/viewed/mlartifacts/{run.run_id}/artifacts/stability.png", b"in S3"
+        )
+        assert picture_of(database, run, tmp_path) == b"in S3"
 
 
 def test_a_port_that_is_taken_is_refused(finished_run):

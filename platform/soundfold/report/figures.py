@@ -186,7 +186,7 @@ def _named_points(
         ],
     )
     figure, names = panels.figure(), [roles.label(name) for name in points.index]
-    pixels = ((placed - low) / (high - low) * size).to_numpy().tolist()
+    pixels = (((placed - low) / (high - low)).to_numpy() * size).tolist()
     figure["layout"]["annotations"] = [
         {"x": across, "y": up, "text": text(name), "ax": right_px, "ay": -up_px, "borderpad": 0}
         | {

@@ -115,7 +115,7 @@ def _against_reference(run: Findings) -> list[str]:
 
 def _worst(stability: Stability, variant: str) -> str:
     blocks = stability.spread.loc[variant].loc[stability.all_blocks].dropna()
-    if len(blocks) < 2:
+    if len(blocks) < 2 or stability.measure.metric != "ap":
         return ""
     low, high, shaky = blocks["mean"].idxmin(), blocks["mean"].idxmax(), blocks["std"].idxmax()
     return (

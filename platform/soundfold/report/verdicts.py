@@ -1,6 +1,5 @@
 """An analyst's verdicts on detections, kept as a table of annotations that a run can train on."""
 
-import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +9,8 @@ import pandas as pd
 from filelock import FileLock
 
 from soundfold import storage
+from soundfold.corpus.listing import Entry
+from soundfold.corpus.tables import TableError, open_tables
 from soundfold.corpus.writing import to_csv, unguard
 from soundfold.errors import UserError
 from soundfold.hashing import digest
@@ -45,27 +46,23 @@ class Verdicts:
 
     def read(self) -> pd.DataFrame:
         """From the oldest verdict on."""
-        data = storage.read(self.url) or ",".join(COLUMNS).encode()
         try:
-            table = pd.read_csv(io.BytesIO(data), dtype="str", keep_default_na=False, na_values=[""]).dropna(
-                how="all"
-            )
+            table = self._as_text()
             if missing := [name for name in COLUMNS if name not in table]:
                 raise ValueError(f"it has no column {missing[0]!r}")
-            table = table.astype(dict.fromkeys(_NUMBERS, float))
-            table[_TEXT] = table[_TEXT].apply(unguard)
-            if len(
-                odd := table.index[~table["present"].isin(VERDICTS) | table[DETECTION].isna().any(axis=1)]
-            ):
-                raise ValueError(
-                    f"row {odd[0] + 2} lacks its detection, or `present` is not yes, no or unsure"
-                )
-        except ValueError as error:
+            numbers = table[_NUMBERS].apply(pd.to_numeric, errors="coerce").astype(float)
+            table = table.assign(**numbers, **table[_TEXT].apply(unguard))
+            table["present"] = table["present"].str.lower()
+            for name in COLUMNS:
+                good = table[name].isin(VERDICTS) if name == "present" else table[name].notna()
+                if not good.all():
+                    wanted = "yes, no or unsure" if name == "present" else "a number with a decimal point"
+                    raise ValueError(f"in row {good.idxmin()}, {name} is not {wanted}")
+        except (ValueError, TableError) as error:
             raise UserError(
-                f"Cannot go on with the verdicts in {self.url}: {error}. Save it as the comma-separated UTF-8 "
-                "table that it was, or give another --out."
+                f"Cannot go on with {self.url}: {error}. Mend it, or give another --out."
             ) from None
-        return table
+        return table.reset_index(drop=True)
 
     def add(self, row: dict[str, object]) -> None:
         """A detection's first verdict stands until it is taken back, so a key pressed twice changes nothing."""
@@ -81,6 +78,19 @@ class Verdicts:
             if len(table := self.read()):
                 storage.write(self.url, to_csv(table.iloc[:-1]))
             return table.iloc[-1:]
+
+    def _as_text(self) -> pd.DataFrame:
+        """By row number. It is read as any table of annotations is, since a spreadsheet may have saved it."""
+        if not (size_bytes := storage.size(self.url)):
+            return pd.DataFrame(columns=COLUMNS, dtype="str")
+        entry = Entry(self.url, self.url, size_bytes, "")
+        (table,) = open_tables(
+            entry, lambda cells: sum(cell.strip().lower() in COLUMNS for cell in cells), "utf-8"
+        )
+        names = [name.lower() if name.lower() in COLUMNS else name for name in map(str.strip, table.header)]
+        return pd.DataFrame(
+            {name: table.cells(at) for at, name in enumerate(names) if name}, table.rows, dtype="str"
+        )
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

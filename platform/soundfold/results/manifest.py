@@ -69,7 +69,11 @@ def describe(study: Study, recipes: Recipes, stored: dict[View, StoredWindows], 
             sweep.model_dump(mode="json", include={"search", "candidates", "wave"}) if variant.search else {}
         )
         key = digest(
-            recipes.digest(settings, features), settings.scoring.model_dump(), searched, sweep.repeats
+            recipes.digest(settings, features),
+            settings.scoring.model_dump(),
+            searched,
+            sweep.repeats,
+            view.regimes.fingerprint(settings.labels),
         )
         whole = settings.model_dump(mode="json", exclude={"sweep", *WHERE_IT_RUNS})
         variants.append(
