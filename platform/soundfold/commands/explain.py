@@ -13,7 +13,9 @@ import torch
 
 from soundfold import storage
 from soundfold.commands import display
-from soundfold.commands.locating import Model, lasting, open_detector
+from soundfold.commands.locating import REGISTRY, Model, address, lasting, open_detector
+from soundfold.corpus.l48 import ImageCorpus
+from soundfold.corpus.names import name_of
 from soundfold.corpus.records import Corpus
 from soundfold.corpus.writing import to_csv
 from soundfold.detect import embeddings as embedding
@@ -57,7 +59,7 @@ def explain(
         raise UserError(f"A figure has room for {MOST_WINDOWS} windows and {MOST_MODELS} models or variants.")
     if embeddings and not embedding.FEWEST_WINDOWS <= embeddings <= MOST_EMBEDDED:
         raise UserError(f"--embeddings is 0, or from {embedding.FEWEST_WINDOWS} to {MOST_EMBEDDED:,}.")
-    if len(sources) == 1 and not os.fspath(sources[0]).startswith("models:/") and is_run(sources[0]):
+    if len(sources) == 1 and not address(sources[0]).startswith(REGISTRY) and is_run(sources[0]):
         run = _Run.of(RunFolder.open(sources[0]), variants, class_name, block, trust)
         url = lasting(out or run.folder.path("explain"))
         files = run.pictures(chosen, top) | (run.embeddings(embeddings) if embeddings and not chosen else {})
@@ -76,7 +78,10 @@ def explain(
 def _models(
     sources: Sequence[Model], chosen: list[tuple[str, float]], class_name: str | None, trust: bool
 ) -> Files:
-    models = {os.fspath(source)[-30:]: open_detector(source, trust=trust) for source in sources}
+    names = [name_of(address(source)) for source in sources]
+    if len(set(names)) < len(names):
+        names = [f"{at}: {name}" for at, name in enumerate(names, 1)]
+    models = {name: open_detector(source, trust=trust) for name, source in zip(names, sources, strict=True)}
     class_name = class_name or next(iter(models.values())).classes[0]
     for name, detector in models.items():
         _require(class_name, detector.classes, f"{name} has no class")
@@ -129,6 +134,8 @@ class _Run:
         }
         class_name = _require(class_name or manifest.classes[0], manifest.classes, "The run has no class")
         corpus = open_corpus(folder.experiment, folder.store(folder.experiment))
+        if isinstance(corpus, ImageCorpus):
+            raise UserError(f"The run in {folder.url} is on L48's images, and `explain` needs audio.")
         if corpus.classes != manifest.classes:
             raise UserError(f"The corpus no longer has the classes of the run in {folder.url}. Run it again.")
         return cls(folder, corpus, trials, class_name, trust)
@@ -158,6 +165,9 @@ class _Run:
 
     def embeddings(self, n_windows: int) -> Files:
         """Two models' embeddings share no axes, so each variant's come from one model: its first test block's."""
+        display.say(
+            f"Embedding up to {n_windows:,} windows for each variant. The projections take a minute or so."
+        )
         files: Files = {}
         tables, probes, rows = [], [], []
         for variant, folders in self.trials.items():

@@ -1,5 +1,6 @@
 """`soundfold score`: any detector's output against annotations, without audio."""
 
+import gc
 import os
 from dataclasses import dataclass
 from typing import get_args
@@ -99,7 +100,14 @@ def score(
 
 
 def _read(url: str, settings: DataSettings) -> pd.DataFrame:
-    annotations = read_annotations(url, settings)
+    # A long table is millions of small objects and no cycles. Searching them for cycles would double the time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        annotations = read_annotations(url, settings)
+    finally:
+        if collecting:
+            gc.enable()
     require_clean(annotations)
     for problem in {problem.kind: problem for problem in reversed(annotations.problems)}.values():
         display.say(f"Note: {problem}")

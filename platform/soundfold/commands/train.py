@@ -8,13 +8,13 @@ import pandas as pd
 
 from soundfold import storage
 from soundfold.commands import display
+from soundfold.commands.driving import driving
 from soundfold.commands.locating import lasting
 from soundfold.commands.preparing import Prepared, prepare
 from soundfold.commands.sweeping import Sweep
 from soundfold.detect.bundle import CARD, Detector, require_room, save_detector
 from soundfold.detect.calibration import Aim, Validation, calibrate
 from soundfold.detect.card import card_text, held_out_scores, records
-from soundfold.engine.cluster import Cluster
 from soundfold.errors import TrialsFailed, UserError, suggestion
 from soundfold.experiment.loading import Source, is_run, load
 from soundfold.experiment.merging import overridden
@@ -54,10 +54,11 @@ def train(
     name, choice = _variant(settings, run, variant)
     final = _final(settings, name, home.store(settings))
     folder = RunFolder(home.path(FINAL))
-    with folder.claimed(), Cluster(final.cluster) as cluster:
+    with driving(folder, final.cluster) as cluster:
         prepared = prepare(final, folder, cluster)
-        sweep = Sweep(prepared, folder, cluster, None)
-        members = sweep.train_only(None if ensemble else 1)
+        with storage.patient(final.cluster.storage_wait_s):
+            sweep = Sweep(prepared, folder, cluster, None)
+            members = sweep.train_only(None if ensemble else 1)
     if sweep.failures or not members:
         reason = sweep.failures[0][1].strip().splitlines()[-1] if sweep.failures else "no candidate trained."
         raise TrialsFailed(f"Training failed, and no model was saved: {reason}")

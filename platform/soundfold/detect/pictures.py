@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
+from soundfold.features.grid import grid_to_hz
 from soundfold.features.settings import FrameSpec
 
 Cells = NDArray[np.float32]
@@ -52,9 +53,10 @@ def windows_png(title: str, rows: Sequence[tuple[str, Sequence[Seen]]]) -> bytes
         part.suptitle(caption, x=0.005, ha="left", size=9, weight="bold")
         places = iter(part.subplots(1, sum(widths)))
         for seen in models:
-            side = "at or above" if seen.score >= seen.threshold else "below"
             first = _spectrogram(next(places), seen, "viridis")
-            first.set(title=f"{seen.model}\n{seen.score:.2f}, {side} {seen.threshold:.2f}", ylabel="Hz")
+            first.set(
+                title=f"{seen.model}\nscore {seen.score:.2f}, threshold {seen.threshold:.2f}", ylabel="Hz"
+            )
             # Single cells of a gradient are mostly speckle.
             maps = {"saliency": gaussian_filter(seen.saliency, BLUR_CELLS), "attention": seen.attention}
             for name, values in maps.items():
@@ -111,10 +113,8 @@ def _spectrogram(axes: Axes, seen: Seen, colours: str, brightest: float = 1) -> 
     spec, (bins, frames) = seen.spec, seen.inputs.shape
     extent = (seen.start_s, seen.start_s + frames * spec.stft_hop / spec.sample_rate, 0, bins)
     axes.imshow(seen.inputs, colours, vmin=0, vmax=brightest, origin="lower", aspect="auto", extent=extent)
-    ticks, hz = np.linspace(0, 1, 5), np.linspace(spec.low_hz, spec.high_hz, 5)
-    if spec.n_mels:  # The mel scale is logarithmic in 700 Hz plus the frequency.
-        hz = np.geomspace(spec.low_hz + 700, spec.high_hz + 700, 5) - 700
-    axes.set_yticks(ticks * bins, [f"{abs(value):.0f}" for value in hz])
+    ticks = np.linspace(0, 1, 5)
+    axes.set_yticks(ticks * bins, [f"{hz:.0f}" for hz in grid_to_hz(spec, ticks)])
     axes.ticklabel_format(axis="x", useOffset=False)
     axes.locator_params("x", nbins=4)
     axes.set_xlabel("seconds")

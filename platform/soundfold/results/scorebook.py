@@ -14,9 +14,10 @@ from soundfold.features.windows import Windows
 from soundfold.folds.schemes import Fold
 from soundfold.results.manifest import WHERE_IT_RUNS
 from soundfold.results.predictions import write_predictions
+from soundfold.scoring.proxies import validation_score
 from soundfold.scoring.stability import FOLD_KEYS
 from soundfold.scoring.truth import LEVELS, Row, Truth, thresholds
-from soundfold.scoring.windows import Scores, class_curves, mean_average_precision
+from soundfold.scoring.windows import Scores, class_curves
 from soundfold.training import files
 
 RESULT, PREDICTIONS, ERROR = "result.json", "predictions.parquet", "error.txt"
@@ -45,11 +46,11 @@ class Scored:
 
 
 def validation_ap(planned: Planned) -> float | None:
-    """The mean over classes at the best epoch. None until the trial is trained."""
+    """The mean over classes at the best epoch, or its stand-in under weak labels. None until the trial is trained."""
     scores = planned.trial.files.scores(files.VAL_SCORES)
     if scores is None or planned.trial.files.record(files.TRAINING) is None:
         return None
-    return mean_average_precision(class_curves(planned.stored.windows.labels[planned.fold.val], scores))
+    return validation_score(planned.stored.windows, planned.fold.val, scores)
 
 
 class Scorebook:
