@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support import REPOSITORY
 
 LAPTOP = {"width": 1280, "height": 800}
-PATIENCE_MS = 60_000
+PATIENCE_MS = 30_000
 MARKUP = (
     "</script><img src=x onerror=ran=1>",
     "<a href=//x>[a](b) $^$</a>",

@@ -21,8 +21,8 @@ def test_the_report_draws_its_figures_and_answers_the_reader(finished_run):
         page.get_by_label("Measure").select_option("Call recall")
         figure = page.locator("#every-fold figure:visible")
         expect(figure.locator(".xtitle")).to_have_text("Call recall")
-        figure.locator(".scatterlayer .trace").first.locator(".point").first.hover(force=True)
-        expect(figure.locator(".hoverlayer")).to_contain_text("-")
+        figure.locator(".scatterlayer .point").last.hover(force=True)
+        expect(figure.locator(".hoverlayer")).to_contain_text("±")
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
