@@ -7,26 +7,45 @@ loads neither torch nor Ray.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from soundfold.errors import TrialsFailed as TrialsFailed
-from soundfold.errors import UserError as UserError
+from soundfold.errors import TrialsFailed, UserError
 
 if TYPE_CHECKING:
-    from soundfold.commands.inspect import inspect as inspect
-    from soundfold.commands.models import models as list_models  # noqa: F401
-    from soundfold.commands.plan import plan as plan
-    from soundfold.commands.run import run as run
-    from soundfold.commands.windows import windows as windows
+    from soundfold.commands.explain import explain
+    from soundfold.commands.export import export
+    from soundfold.commands.inspect import inspect
+    from soundfold.commands.models import models as list_models
+    from soundfold.commands.plan import plan
+    from soundfold.commands.predict import predict
+    from soundfold.commands.report import report as write_report
+    from soundfold.commands.run import run
+    from soundfold.commands.score import score
+    from soundfold.commands.train import train
+    from soundfold.commands.ui import ui
+    from soundfold.commands.windows import windows
 
-_COMMANDS = {
-    "run": "run",
-    "plan": "plan",
-    "inspect": "inspect",
-    "windows": "windows",
-    "list_models": "models",
-}
+__all__ = [
+    "TrialsFailed",
+    "UserError",
+    "explain",
+    "export",
+    "inspect",
+    "list_models",
+    "plan",
+    "predict",
+    "run",
+    "score",
+    "train",
+    "ui",
+    "windows",
+    "write_report",
+]
+
+_RENAMED = {"list_models": "models", "write_report": "report"}
+"""Commands whose own names are taken by subpackages."""
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _COMMANDS:
+    if name not in __all__:
         raise AttributeError(f"module 'soundfold' has no attribute {name!r}")
-    return getattr(import_module(f"soundfold.commands.{_COMMANDS[name]}"), _COMMANDS[name])
+    command = _RENAMED.get(name, name)
+    return getattr(import_module(f"soundfold.commands.{command}"), command)

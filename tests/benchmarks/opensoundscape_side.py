@@ -16,7 +16,7 @@ import torch
 from opensoundscape import CNN
 
 RATE, WINDOW_S, HOP_S, N_FFT, STFT_HOP = 250, 65.536, 32.768, 256, 64
-MOST_FILES = {"features": 60, "training": 4, "prediction": 8}
+MOST_FILES = {"features": 60, "training": 1, "prediction": 8}
 
 
 def build():
@@ -53,12 +53,12 @@ def training(model, files, batch, threads):
             return time.perf_counter() - started
 
     seconds(1)
-    return 10 * batch / (seconds(11) - seconds(1))  # The difference leaves out its set-up and saving.
+    return 30 * batch / (seconds(31) - seconds(1))  # The difference leaves out its set-up and saving.
 
 
 def prediction(model, files, batch, threads):
     def score(files):
-        return model.predict(files, batch_size=batch, clip_step=HOP_S, progress_bar=False, raise_errors=True)
+        return model.predict(files, batch_size=batch, clip_step=HOP_S, progress_bar=False)
 
     score(files[:1])
     started = time.perf_counter()
