@@ -6,6 +6,7 @@ from soundfold.experiment.loading import load
 from soundfold.experiment.recipes import Recipes
 from soundfold.experiment.study import Study, open_corpus
 from soundfold.experiment.trials import Planner
+from soundfold.features.gathering import StoredWindows
 from soundfold.results.scorebook import Scorebook
 from soundfold.training.hardware import Worker
 from soundfold.training.trial import run_trial
@@ -19,7 +20,12 @@ class Bench:
         self.corpus = open_corpus(experiment, store)
         self.study = Study.of(experiment, self.corpus).with_train(precision="float32", compile=False)
         views = set(self.study.views.values())
-        stored = {view: store_windows(self.corpus, view.windows, store) for view in views}
+        stored = {
+            view: store_windows(self.corpus, view.windows, store)
+            if view.windows.images is None
+            else StoredWindows.of_images(view.windows, self.corpus)
+            for view in views
+        }
         self._planner = Planner(Recipes(self.corpus.classes, store), stored, world_size=1)
         self._folder, self.book = folder, Scorebook(self.corpus)
 

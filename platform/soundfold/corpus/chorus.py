@@ -33,7 +33,7 @@ class ChorusSettings(Settings):
     """The mean number of species in a recording."""
     songs_per_minute: Annotated[float, Field(gt=0, le=600)] = 24
     """Of each of them."""
-    snr_db: tuple[float, float] = (-6.0, 6.0)
+    snr_db: tuple[float, float] = (0.0, 8.0)
     """The range of a singer's power over that of all the noise."""
     annotate: Literal["calls", "target"] = "calls"
     """Every call with its times, or as an archive does, one species for each recording."""

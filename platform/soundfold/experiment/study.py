@@ -175,7 +175,9 @@ def _with_notes(regimes: Regimes, variants: list[Variant]) -> Corpus:
         if isinstance(source, pd.DataFrame):
             notes.append(Problem(kind, f"The {kind} are simulated from {some(list(source))}.", fatal=False))
         elif source is not None and (n_open := source.all(axis=1).sum()):
-            message = f"{n_open:,} of {len(source):,} recordings get no {kind}: nothing is ruled out for them."
+            message = (
+                f"{n_open:,} of {len(source):,} recordings get no {kind}: nothing is ruled out for them."
+            )
             notes.append(Problem(kind, message, fatal=False))
     problems = regimes.corpus.problems
     return replace(

@@ -1,7 +1,7 @@
 # What would fuller annotation buy? Every weak-label method in every regime, simulated on a synthetic chorus.
-synthetic: {species: 20, sites: 3, recordings: 200, duration_s: 4}
+synthetic: {species: 12, sites: 3, recordings: 400, duration_s: 4}
 features: {sample_rate: 4000, window_s: 2.048, hop_s: 2.048, n_fft: 128, stft_hop: 256, scale: mel, n_mels: 32}
-labels: {geo_share: 0.45, checklist_share: 0.75}
+labels: {geo_share: 0.45, checklist_share: 0.65}
 folds: {scheme: fixed, test: [site-3]}
 model: {name: cnn, width: 8}
 train: {epochs: 20, batch_size: 32}
@@ -15,11 +15,10 @@ sweep:
     ls: &ls {<<: *an, loss.name: ls}
     role: &role {<<: *an, loss.name: role, loss.expected: 2}
     em: &em {<<: *an, loss.name: em}
-    ll-r: &ll-r {<<: *an, loss.name: ll-r, loss.delta_percent: 0.3}
+    ll-r: &ll-r {<<: *an, loss.name: ll-r, loss.delta_percent: 0.6}
     ll-ct: &ll-ct {<<: *ll-r, loss.name: ll-ct}
     ll-cp: &ll-cp {<<: *ll-r, loss.name: ll-cp}
 
-    bce+geo: {labels.regime: geo}
     wan+geo: {<<: *wan, labels.regime: geo}
     ls+geo: {<<: *ls, labels.regime: geo}
     role+geo: {<<: *role, labels.regime: geo}
@@ -28,7 +27,6 @@ sweep:
     ll-ct+geo: {<<: *ll-ct, labels.regime: geo}
     ll-cp+geo: {<<: *ll-cp, labels.regime: geo}
 
-    bce+checklist: {labels.regime: checklist}
     wan+checklist: {<<: *wan, labels.regime: checklist}
     ls+checklist: {<<: *ls, labels.regime: checklist}
     role+checklist: {<<: *role, labels.regime: checklist}
