@@ -78,6 +78,17 @@ def read_pieces(url: str, channel: int, piece_samples: int) -> Iterator[NDArray[
             yield piece
 
 
+def read_span(url: str, channel: int, start_samples: int, n_samples: int) -> NDArray[np.float32]:
+    """A stretch of one channel, without decoding what comes before it. It is shorter at the file's end."""
+    with _opened(url, block_bytes=1 << 20) as sound:
+        if channel >= sound.channels:
+            raise UnreadableAudio(url, f"it has no channel {channel + 1}")
+        sound.seek(min(start_samples, sound.frames))
+        samples: NDArray[np.float32] = sound.read(n_samples, dtype="float32", always_2d=True)[:, channel]
+        _check(url, samples, complete=True)
+        return samples
+
+
 def _check(url: str, samples: NDArray[np.float32], *, complete: bool) -> None:
     if not complete:
         raise UnreadableAudio(url, "it is cut off: it holds fewer samples than its header says")

@@ -25,6 +25,8 @@ from soundfold.errors import UserError, suggestion
 
 _PROSE = re.compile(r"readme|licen[cs]e|copying|citation|changelog|config$|requirements$|md5|checksum")
 _DEPLOYMENTS = re.compile(r"deployments?(info)?")
+_CONTEXT = re.compile(r"possible|listed|context")
+"""Tables for weak-label regimes, which hold no calls."""
 _STRETCHES = re.compile(r"reviewed|effort")
 _BIODCASE_TABLE = re.compile(r"(.*/|)annotations/([^/]+)\.csv", re.IGNORECASE)
 
@@ -71,7 +73,11 @@ class Tree:
         found = [entry for name in self.settings.annotations for entry in self.find("data.annotations", name)]
         if self.is_file and not found:
             return [entry for entry in self.entries if not entry.is_audio]
-        found = found or [entry for entry in self._tabular if not _is_prose(entry.file)]
+        found = found or [
+            entry
+            for entry in self._tabular
+            if not (_is_prose(entry.file) or _CONTEXT.fullmatch(fold(stem_of(entry.file))))
+        ]
         tables = sorted({entry for entry in found if entry.url not in others})
         if twice := [file for file, count in Counter(entry.file for entry in tables).items() if count > 1]:
             raise UserError(
@@ -210,6 +216,8 @@ LAYOUTS = {
 def read_layout(tree: Tree, problems: Problems) -> tuple[str, Reading]:
     """The layout's name, and its rows."""
     name: str = tree.settings.layout
+    if name == "l48":
+        raise UserError("L48 holds images and no audio. `soundfold plan` describes it.")
     if name == "auto":
         name = next(name for name, layout in LAYOUTS.items() if layout.recognise(tree))
     return name, LAYOUTS[name].read(tree, problems)

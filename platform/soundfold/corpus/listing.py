@@ -16,6 +16,8 @@ AUDIO_SUFFIXES = frozenset(
     | {".aac", ".m4a", ".sud", ".w4v", ".wac", ".wma"}
 )
 RUN_MARKER = "run.json"
+OWN_MARKERS = (RUN_MARKER, "prediction.json")
+"""A folder that holds one is our own output, and its detections must never be taken for annotations."""
 REMOTE_THREADS = 32
 """Requests at once to storage that is far away."""
 
@@ -55,7 +57,8 @@ def list_files(root: str) -> list[Entry]:
     else:
         infos = fs.find(path, detail=True)
         found = [(name.removeprefix(path).lstrip("/"), *_identity(info)) for name, info in infos.items()]
-        runs = tuple(file.removesuffix(RUN_MARKER) for file, *_ in found if file.endswith(f"/{RUN_MARKER}"))
+        places = (file.rpartition("/") for file, *_ in found)
+        runs = tuple(f"{folder}/" for folder, _, name in places if folder and name in OWN_MARKERS)
         found = [
             (file, size, version)
             for file, size, version in found
@@ -78,7 +81,7 @@ def _identity(info: dict[str, object]) -> tuple[int, str]:
 def _walk(folder: Path, prefix: str, parents: frozenset[Path]) -> Iterator[tuple[str, int, str]]:
     """Follows links, which fsspec does not: people gather their sites from several disks that way."""
     real = folder.resolve()
-    if real in parents or (prefix and (folder / RUN_MARKER).exists()):
+    if real in parents or (prefix and any((folder / name).exists() for name in OWN_MARKERS)):
         return
     with os.scandir(folder) as scan:
         children = [child for child in scan if not child.name.startswith((*_HIDDEN, "lost+found"))]

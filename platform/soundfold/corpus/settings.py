@@ -93,7 +93,7 @@ class DataSettings(Settings):
 
     root: str | None = None
     """The folder or fsspec URL that holds the audio and its annotations."""
-    layout: Literal["auto", "plain", "atbfl", "biodcase", "tables", "folders"] = "auto"
+    layout: Literal["auto", "plain", "atbfl", "biodcase", "tables", "folders", "l48"] = "auto"
     annotations: Names = ()
     """The tables to read: paths, folders or patterns such as `*/final/*.txt` below the root, or URLs."""
     columns: ColumnSettings = ColumnSettings()
