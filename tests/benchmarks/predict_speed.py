@@ -92,9 +92,8 @@ def main():
         ]
     print(f"Bare model: {by_clock:,.0f} windows a second, {by_cpu:,.0f} a second of CPU")
     for name, (n_windows, seconds, cpu_s, _) in (("With start-up", many), ("Each further hour", many - few)):
-        print(
-            f"{name}: {n_windows / seconds / by_clock:.0%} of that by the clock, {n_windows / cpu_s / by_cpu:.0%} by CPU"
-        )
+        shares = n_windows / seconds / by_clock, n_windows / cpu_s / by_cpu
+        print(f"{name}: {shares[0]:.0%} of that by the clock, {shares[1]:.0%} by CPU")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from soundfold.corpus.audio import read_header
 from soundfold.detect import exporting
 from soundfold.detect.bundle import load_detector, save_detector
 from soundfold.detect.listening import stream_inputs, windows_of
-from soundfold.detect.waveform import WaveformDetector
+from soundfold.detect.waveform import PlainPooling, WaveformDetector
 from soundfold.errors import UserError
 from soundfold.experiment.loading import load
 from soundfold.models.building import Architecture
@@ -62,6 +62,15 @@ def test_the_graph_makes_the_inputs_that_predict_does(tmp_path, features, length
     assert seen[0].shape == expected.shape
     # One sample is a constant, whose spectrum is all rounding error. Elsewhere a cell may round the other way.
     assert length_s < 0.01 or (seen[0] - expected).abs().max() < 0.005
+
+
+@pytest.mark.parametrize("shape", [(8, 2), (3, 7), (13, 9)])
+def test_the_stand_in_for_adaptive_pooling_is_exact(shape):
+    features, pool = torch.randn(2, 3, 5, 23, requires_grad=True), torch.nn.AdaptiveMaxPool2d(shape)
+    with PlainPooling():
+        pooled = pool(features)
+    assert "Amax" in pooled.grad_fn.name()
+    assert torch.equal(pooled, pool(features))
 
 
 def test_an_export_that_disagrees_with_predict_is_refused(tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ import crowsetta
 import numpy as np
 import pandas as pd
 import pytest
+import ray
 import soundfile
 
 from soundfold.commands.predict import predict
@@ -15,6 +16,7 @@ from soundfold.commands.score import score
 from soundfold.corpus.annotations import read_annotations
 from soundfold.detect import detections, scorer
 from soundfold.errors import UserError
+from soundfold.results.lease import Lease
 from tests.detect.loudness import loudness_bundle, write_sound
 from tests.support import COMMAND, REPOSITORY
 
@@ -69,6 +71,8 @@ def test_ray_writes_the_same_files_as_one_process(finished_run, tmp_path):
     for name in ("true", "false"):
         assert len(predict(trial, root, broken, f"cluster.ray={name}", out=tmp_path / name).detections)
     assert contents(tmp_path / "true") == contents(tmp_path / "false")
+    every_cpu = ray.remote(num_cpus=ray.cluster_resources()["CPU"])(lambda: "free")
+    assert ray.get(every_cpu.remote(), timeout=20) == "free"
 
 
 def test_bad_audio_is_listed_stops_nothing_and_is_no_effort(find, audio):
@@ -254,6 +258,8 @@ def test_other_results_are_never_replaced(find, audio, tmp_path):
         find(audio=write_sound(tmp_path / "elsewhere.wav", 8))
     with pytest.raises(UserError, match="holds other files"):
         find(out="audio")
+    with Lease(str(tmp_path / "out" / ".work")), pytest.raises(UserError, match="Another run"):
+        find()
     assert contents(tmp_path / "out") == before
 
 
@@ -282,6 +288,8 @@ def test_audio_and_results_may_be_at_a_url(model, audio, tmp_path):
     folder = predict(model, f"memory://{tmp_path}/audio", out=f"memory://{tmp_path}/out", trust=True)
     assert spans(folder) == [["a.wav", 4, 8]]
     assert len(folder.scores) == 5
+    both = predict(model, f"memory://{tmp_path}/audio", audio, out=tmp_path / "both", trust=True)
+    assert len(both.detections) == len(list(tmp_path.glob("both/raven/**/a.Table.1.selections.txt"))) == 2
 
 
 def test_the_job_scores_a_local_file_without_ray_mlflow_or_timm(model, audio, tmp_path):
@@ -294,14 +302,14 @@ def test_the_job_scores_a_local_file_without_ray_mlflow_or_timm(model, audio, tm
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("ray", ["false", "true"])
-def test_a_killed_prediction_resumes_to_the_same_files(find, model, audio, tmp_path, ray):
+@pytest.mark.parametrize("on_ray", ["false", "true"])
+def test_a_killed_prediction_resumes_to_the_same_files(find, model, audio, tmp_path, on_ray):
     for day in range(1, 29):
         for hour in range(0, 24, 3):
             write_sound(audio / f"202402{day:02}_{hour:02}0000.wav", 3600, [day, 100 * hour + 50], seed=day)
     out = tmp_path / "killed"
     command, saved = (
-        [*COMMAND, "predict", model, audio, f"cluster.ray={ray}", "--trust", "--out", out],
+        [*COMMAND, "predict", model, audio, f"cluster.ray={on_ray}", "--trust", "--out", out],
         out / ".work",
     )
     with subprocess.Popen(command) as process:

@@ -23,6 +23,18 @@ def lasting(out: str | os.PathLike[str]) -> str:
     return url
 
 
+def own_folder(out: str | os.PathLike[str], marker: str) -> str:
+    """A new or empty folder, or one that the same command has written, which the file `marker` shows."""
+    url = lasting(out)
+    fs, path = storage.filesystem(url)
+    if fs.isfile(path):
+        raise UserError(f"{url} is a file. Give --out a folder.")
+    names = [name for name in storage.names(url) if not name.startswith(".")]
+    if names and marker not in names:
+        raise UserError(f"{url} holds other files, such as {names[0]}. Give --out a new folder.")
+    return url
+
+
 def open_detector(model: Model, *, trust: bool, tracking_uri: str | None = None) -> Detector:
     if not address(model).startswith(REGISTRY):
         return load_detector(model, trust=trust)

@@ -9,10 +9,10 @@ import torch
 
 from soundfold import storage
 from soundfold.commands import display
-from soundfold.commands.locating import Model, address, lasting, open_detector
+from soundfold.commands.locating import Model, address, open_detector, own_folder
 from soundfold.detect.archive import list_archive
 from soundfold.detect.bundle import Detector
-from soundfold.detect.folder import DETECTIONS, UNREADABLE, PredictionFolder
+from soundfold.detect.folder import DETECTIONS, MARKER, UNREADABLE, PredictionFolder
 from soundfold.detect.publishing import Published, publish
 from soundfold.detect.saved import SavedScores
 from soundfold.detect.scorer import Recording, Scorer
@@ -48,15 +48,14 @@ def predict(model: Model, *audio: Place, out: Place, trust: bool = False) -> Pre
     )
     detector.build()  # Weights that do not fit should not be found on a worker.
     archive = list_archive(sources, settings.data)
-    folder = PredictionFolder(lasting(out))
-    saved = folder.begin(address(model), digest(detector.id, settings.precision), sources)
-
-    problems = _score_missing(detector, archive, saved, settings)
-    archive["problem"] = [problems.get(key, "") for key in archive["key"]]
-    unreadable = [f"{row.file}: {row.problem}." for row in archive[archive["problem"] != ""].itertuples()]
-    if len(unreadable) == len(archive):
-        raise UserError("\n  ".join(["No recording could be scored:", *unreadable[:MOST_LISTED]]))
-    published = publish(detector, archive, saved, folder, settings.formats)
+    folder = PredictionFolder(own_folder(out, MARKER))
+    with folder.claimed(address(model), digest(detector.id, settings.precision), sources) as saved:
+        problems = _score_missing(detector, archive, saved, settings)
+        archive["problem"] = [problems.get(key, "") for key in archive["key"]]
+        unreadable = [f"{row.file}: {row.problem}." for row in archive[archive["problem"] != ""].itertuples()]
+        if len(unreadable) == len(archive):
+            raise UserError("\n  ".join(["No recording could be scored:", *unreadable[:MOST_LISTED]]))
+        published = publish(detector, archive, saved, folder, settings.formats)
     if unreadable:
         title = f"{len(unreadable):,} could not be scored, and are listed in {folder.path(UNREADABLE)}:"
         display.say("\n  ".join([title, *unreadable[:MOST_LISTED]]))

@@ -9,10 +9,10 @@ import pandas as pd
 from soundfold import storage
 from soundfold.commands import display
 from soundfold.commands.driving import driving
-from soundfold.commands.locating import lasting
+from soundfold.commands.locating import own_folder
 from soundfold.commands.preparing import Prepared, prepare
 from soundfold.commands.sweeping import Sweep
-from soundfold.detect.bundle import CARD, Detector, require_room, save_detector
+from soundfold.detect.bundle import CARD, DESCRIPTION, Detector, save_detector
 from soundfold.detect.calibration import Aim, Validation, calibrate
 from soundfold.detect.card import card_text, held_out_scores, records
 from soundfold.errors import TrialsFailed, UserError, suggestion
@@ -47,8 +47,7 @@ def train(
     Frames and trials stay in that run's folder, in `work`, or else where `soundfold run` would keep them, so
     training resumes and a new threshold trains nothing. `register` names the model in MLflow's registry.
     """
-    aim, settings, url = Aim(recall, fp_per_hour), load(experiment, overrides), lasting(out)
-    require_room(url)
+    aim, settings, url = Aim(recall, fp_per_hour), load(experiment, overrides), own_folder(out, DESCRIPTION)
     home = RunFolder.choose(settings, experiment, work)
     run = RunFolder.open(str(experiment)) if is_run(experiment) else home
     name, choice = _variant(settings, run, variant)

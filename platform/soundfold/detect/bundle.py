@@ -131,15 +131,6 @@ def load_detector(url: str | os.PathLike[str], *, trust: bool = False) -> Detect
     )
 
 
-def require_room(url: str) -> None:
-    """A bundle goes into a new or empty folder, or over another bundle."""
-    if storage.exists(url) and not storage.filesystem(url)[0].isdir(storage.filesystem(url)[1]):
-        raise UserError(f"{url} is a file, and a model is a folder. Give another --out.")
-    names = [name for name in storage.names(url) if not name.startswith(".")]
-    if names and DESCRIPTION not in names:
-        raise UserError(f"{url} holds other files, such as {names[0]}. Give --out a new folder.")
-
-
 def save_detector(detector: Detector, url: str, card: dict[str, Any], card_text: str) -> None:
     """Until the last write the folder is marked as unfinished, so old and new files never load as one."""
     folder, plugin = TrialFiles(url), detector.architecture.plugin

@@ -3,6 +3,8 @@
 import io
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +15,7 @@ from soundfold import storage
 from soundfold.corpus.writing import unguard
 from soundfold.detect.saved import SavedScores
 from soundfold.errors import UserError
+from soundfold.results.lease import Lease
 
 FORMAT = 1
 MARKER, WORK = "prediction.json", ".work"
@@ -48,22 +51,16 @@ class PredictionFolder:
     def path(self, *parts: str) -> str:
         return storage.join(self.url, *parts)
 
-    def begin(self, model: str, scoring_id: str, sources: list[str]) -> SavedScores:
-        """Claims the folder for this model and audio. Other results in it are never replaced or mixed in."""
-        marker, saved = self._marker(), SavedScores(self.path(WORK, "scores"))
-        if not marker and (names := [name for name in storage.names(self.url) if not name.startswith(".")]):
-            # The marker would also hide the folder from the corpus reader.
-            raise UserError(f"{self.url} holds other files, such as {names[0]}. Give --out a new folder.")
-        if marker and saved.keys():
-            self._require_same(marker, scoring_id, sources)
-        marker = {"format": FORMAT, "model": model, "scoring_id": scoring_id, "audio": sources}
-        try:
+    @contextmanager
+    def claimed(self, model: str, scoring_id: str, sources: list[str]) -> Iterator[SavedScores]:
+        """Keeps the folder to this process, model and audio. Other results are never replaced or mixed in."""
+        saved = SavedScores(self.path(WORK, "scores"))
+        with Lease(self.path(WORK)):
+            if (marker := self._marker()) and saved.keys():
+                self._require_same(marker, scoring_id, sources)
+            marker = {"format": FORMAT, "model": model, "scoring_id": scoring_id, "audio": sources}
             storage.write(self.path(MARKER), json.dumps(marker, indent=1))
-        except (FileExistsError, NotADirectoryError):
-            raise UserError(
-                f"{self.url} cannot be a folder, as a file is in its way. Give another --out."
-            ) from None
-        return saved
+            yield saved
 
     def finish(self, written: list[str], record: dict[str, Any]) -> None:
         """Removes what an earlier attempt wrote and this one did not, and notes how the tables were made."""
@@ -71,7 +68,8 @@ class PredictionFolder:
         for name in set(storage.read_json(listing) or ()).difference(written):
             if name.partition("/")[0] in OUTPUTS and ".." not in name.split("/"):
                 storage.remove(self.path(name))
-        for partial in Path(self.url).rglob(".*.partial") if storage.is_local(self.url) else ():
+        # What a killed attempt had half written. The second dot spares the lease, which is being renewed.
+        for partial in Path(self.url).rglob(".[!.]*.partial") if storage.is_local(self.url) else ():
             partial.unlink(missing_ok=True)
         storage.write(listing, json.dumps(sorted(written)))
         storage.write(self.path(MARKER), json.dumps(self._marker() | record, indent=1))

@@ -134,6 +134,9 @@ def _by_recording(part: Part, found: pd.DataFrame) -> list[slice]:
 
 def _stems(files: list[str]) -> list[str]:
     """Each path without its suffix, unless that would give two recordings one table."""
+    files = [
+        file.replace("://", "/").lstrip("/") for file in files
+    ]  # Audio in several stores shares no folder.
     stems = [file.rpartition(".")[0] for file in files]
     uses = Counter(map(str.casefold, stems))
     return [stem if uses[stem.casefold()] == 1 else file for stem, file in zip(stems, files, strict=True)]

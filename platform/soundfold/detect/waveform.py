@@ -5,11 +5,12 @@ once. An export is refused unless the two agree.
 """
 
 import math
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from soundfold.detect.bundle import Detector
 from soundfold.features.frames import FLOOR_SAMPLE_FRAMES, SILENCE_DB, mel_filters
@@ -19,6 +20,24 @@ from soundfold.features.gathering import normalize
 def _at_least(size: int, least: int) -> int:
     """`max` would fix the choice to that of the example which the graph is traced with."""
     return cast(int, torch.sym_max(size, least))
+
+
+class PlainPooling(TorchFunctionMode):
+    """Within this, adaptive max pooling, which ONNX lacks, is a gather and a maximum along each axis."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is not functional.adaptive_max_pool2d:
+            return func(*args, **kwargs or {})
+        features, grid = args[:2]
+        for axis, wanted in enumerate((grid, grid) if isinstance(grid, int) else grid, 2):
+            size = features.shape[axis]
+            cell = torch.arange(pooled := wanted or size)[:, None]
+            first, last = cell * size // pooled, ((cell + 1) * size + pooled - 1) // pooled - 1
+            members = torch.minimum(first + torch.arange(size // pooled + 2), last)
+            features = (
+                features.index_select(axis, members.flatten()).unflatten(axis, members.shape).amax(axis + 1)
+            )
+        return features
 
 
 class WaveformDetector(nn.Module):
@@ -47,7 +66,8 @@ class WaveformDetector(nn.Module):
             centre = (start + window // 2).clamp(max=n_frames - 1)
             floor_db = floors_db[centre * floors_db.shape[0] // n_frames, None]
         inputs = normalize(taken, floor_db, features.normalize) * (frame < n_frames)[..., None]
-        scores = self.ensemble.scores(self.ensemble(inputs.transpose(1, 2)[:, None]).logits)
+        with PlainPooling():
+            scores = self.ensemble.scores(self.ensemble(inputs.transpose(1, 2)[:, None]).logits)
         return scores, (start * spec.stft_hop).double() / spec.sample_rate
 
     def _frames_db(self, waveform: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 Audio and scores go straight between the workers and the storage. Only names pass through Ray.
 """
 
+import gc
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -64,6 +65,9 @@ def score_on_ray(
             for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
                 for done in batch["done"]:
                     yield from json.loads(done).items()
+        # Ray Data ends its actors by dropping them, and until they are collected they keep the cluster's CPUs.
+        del dataset
+        gc.collect()
 
 
 class _Pool:
