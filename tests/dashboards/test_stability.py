@@ -1,6 +1,5 @@
 """The live page in headless Chromium, while a tracker writes to real MLflow."""
 
-import time
 
 import pytest
 from playwright.sync_api import expect
@@ -8,7 +7,9 @@ from playwright.sync_api import expect
 from soundfold.experiment.settings import TrackingSettings
 from soundfold.experiment.trials import FoldKey
 from soundfold.report.findings import Findings
-from soundfold.tracking.tracker import Tracker
+from soundfold.tracking.database import Database
+from soundfold.tracking.tracker import Tracker, root_key
+from tests.cluster.services import wait_for
 from tests.dashboards.browsing import MARKUP, dashboard, visiting
 from tests.report.simulated import simulate
 
@@ -20,8 +21,7 @@ def test_the_page_follows_a_sweep_and_compares_it_with_another(finished_run, tmp
     tracker, first = Tracker(folder, TrackingSettings()), folder.trials.iloc[0]
     history = Findings(folder).result(first["trial"])["history"]
     tracker.progressed(FoldKey(MARKUP[0], "site-1", 0, 0), first["trial"], history[:5])
-    while not list(tmp_path.glob("mlflow.db")):
-        time.sleep(0.1)
+    wait_for(lambda: Database.of(folder).holds(root_key(folder)), "the run to be in MLflow")
     with dashboard("stability", folder.url, finished_run.url) as (_, url), visiting(url) as page:
         expect(page.locator(".run").first).to_contain_text("1 running, 7 pending of 8 trials")
         expect(page.locator(".run").last).to_contain_text("12 done of 12 trials")

@@ -11,8 +11,9 @@ from soundfold.commands import concluding
 from soundfold.commands.report import report
 from soundfold.errors import UserError
 from soundfold.report.gallery import KEPT
+from soundfold.scoring.effects import component_effects
 from tests.report.reading import Page
-from tests.report.simulated import copied, simulate, undo
+from tests.report.simulated import copied, simulate, undo, write_tables
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +117,30 @@ def test_many_blocks_get_the_hardest_as_panels_and_all_in_a_heatmap(finished_run
     heatmap = page.figures("Every fold")[1]
     assert heatmap["layout"]["yaxis"]["ticktext"] == days
     assert graph_objects.Figure(heatmap).data
+
+
+def test_a_grids_effects_and_a_random_split_are_shown(finished_run, tmp_path):
+    axes = {
+        f"{width},{on}": {"model.width": width, "train.flip": on} for width in (4, 8) for on in (False, True)
+    }
+    folder = simulate(finished_run, tmp_path, variants=list(axes))
+    folder.write_table(
+        "effects", component_effects(folder.trials, axes, "4,False", folder.manifest.sites, None)
+    )
+    split = {"variant": "4,False", "scope": ["north", "macro"], "blocked_ap": 0.5, "random_ap": [0.9, 0.75]}
+    folder.write_table("random_split", pd.DataFrame(split))
+    page = Page(folder)
+    names = page.figures("Differences")[1]["layout"]["yaxis"]["ticktext"]
+    assert [name.lower() for name in names] == ["model.width = 8", "train.flip = true"]
+    assert "4,False 0.500 0.750 +0.250" in page.text("Random split")
+
+
+def test_a_run_whose_labels_give_no_ap_still_has_a_report(finished_run, tmp_path):
+    folder = simulate(finished_run, tmp_path)
+    write_tables(folder, folder.trials.assign(ap=np.nan, val_ap=np.nan, chance_ap=np.nan))
+    page = Page(folder)
+    assert page.text("Verdict").startswith("No verdict: no block has an AP.")
+    assert "Loss" in page.titles
 
 
 def test_the_gallery_shows_the_worst_false_alarm_with_its_saliency(page, finished_run):

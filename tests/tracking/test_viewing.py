@@ -45,12 +45,19 @@ def test_a_run_at_a_url_without_a_database_is_rebuilt_and_left_as_it_was(finishe
 
 @pytest.mark.slow
 def test_a_run_in_s3_shows_the_artifacts_that_are_there(finished_run, s3, tmp_path):  # noqa: F811
-    fsspec.filesystem("s3").put(finished_run.url, "whales/viewed", recursive=True)
+    fsspec.filesystem("s3").put(finished_run.url, "whales/viewed", recursive=True, batch_size=1)
     with opened(RunFolder.open("s3://whales/viewed")) as (database, run):
         fsspec.filesystem("s3").pipe(
             f"whales/viewed/mlartifacts/{run.run_id}/artifacts/stability.png", b"in S3"
         )
         assert picture_of(database, run, tmp_path) == b"in S3"
+
+
+def test_a_damaged_database_is_passed_over(finished_run, tmp_path):
+    folder = simulate(finished_run, tmp_path, variants=["a"], blocks=["north"])
+    Path(folder.path("mlflow.db")).write_bytes(b"cut off by a failed copy")
+    with opened(folder) as (database, run):
+        assert len(Reader(database.uri).snapshot(run).places) == 2
 
 
 def test_a_port_that_is_taken_is_refused(finished_run):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from soundfold import storage
 from soundfold.results.folder import RunFolder
+from soundfold.tracking.tree import KEY
 
 DATABASE, ARTIFACTS = "mlflow.db", "mlartifacts"
 ARTIFACT_SCHEMES = ("s3://", "gs://")
@@ -37,6 +38,19 @@ class Database:
         from sqlalchemy import URL
 
         return URL.create("sqlite", database=str(self.path)).render_as_string()
+
+    def holds(self, key: str) -> bool:
+        """Whether a node has been written. MLflow's client would start to set up a database that another process
+        is still setting up, and so ruin it."""
+        with closing(sqlite3.connect(self.path, timeout=BUSY_TIMEOUT_S)) as connection:
+            try:
+                return bool(
+                    connection.execute(
+                        "SELECT 1 FROM tags WHERE key = ? AND value = ?", [KEY, key]
+                    ).fetchone()
+                )
+            except sqlite3.DatabaseError:
+                return False
 
     def snapshot(self) -> bytes:
         """The database's bytes, whole even while it is being written. Empty if there is none."""

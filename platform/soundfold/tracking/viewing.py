@@ -37,9 +37,9 @@ def opened(folder: RunFolder) -> Iterator[tuple[Database, TrackedRun]]:
         if reachable and storage.exists(folder.path(DATABASE)):
             if not database.path.exists():
                 storage.write(str(database.path), storage.read(folder.path(DATABASE)) or b"")
-            database.relocate()
-            run = _find(database, key)
+            run = _find(database, key) if database.holds(key) else None
             if run and (run.status == "running" or storage.names(folder.path(ARTIFACTS))):
+                database.relocate()
                 yield database, run
                 return
     yield _rebuilt(folder, key)
