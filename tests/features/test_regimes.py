@@ -125,6 +125,7 @@ def test_nothing_of_the_test_block_changes_a_simulation(corpus, tmp_path):
             ["labels={regime: geo, context: possible.csv}"],
             "row 3: an earlier row",
         ),
+        ("site,x\nsite-1,15 m\n", ["labels={regime: geo, context: possible.csv}"], "'15 m' under x is not a"),
     ],
 )
 def test_a_regime_that_cannot_work_is_refused(corpus, tmp_path, table, overrides, message):

@@ -4,7 +4,7 @@ Some species are common and some rare, and they come in pairs whose songs differ
 """
 
 import io
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -68,7 +68,7 @@ def generate(settings: ChorusSettings, root: str) -> None:
 
 def _recording(
     settings: ChorusSettings, singers: NDArray[np.int64], site: int, rng: np.random.Generator
-) -> tuple[NDArray[np.float64], list[tuple[int, float, float, float, float]]]:
+) -> tuple[NDArray[np.float64], list[tuple[Any, ...]]]:
     white = rng.standard_normal(round(settings.duration_s * SAMPLE_RATE) + 1)
     tilt = 0.6 * np.sin(site)  # Each site's noise has a colour of its own.
     samples, songs = white[1:] + tilt * white[:-1], []

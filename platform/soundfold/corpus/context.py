@@ -25,6 +25,9 @@ Mask = NDArray[np.bool_]
 KEYS = ("file", "filename", "recording", "block", "site")
 LABELS = ("label", "species", "speciescode", "class")
 
+_QUANTITY = re.compile(r"[-+]?\d+([.,]\d+( |$)| )")
+"""A number with a unit or an unclear decimal mark, which must not pass for a category."""
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -42,11 +45,11 @@ class Cells:
 
 def open_table(url: str, names: tuple[str, ...], encoding: str) -> Cells:
     """The first table of a file, whose header is the row with the most of these names."""
-    entry, *others = list_files(url) or [None]
-    if entry is None or others:
+    entries = list_files(url)
+    if [entry.url for entry in entries] != [storage.absolute(url)]:
         raise UserError(f"{url} is a folder. Name one table.")
     try:
-        table = open_tables(entry, lambda row: sum(fold(cell) in names for cell in row), encoding)[0]
+        table = open_tables(entries[0], lambda row: sum(fold(cell) in names for cell in row), encoding)[0]
         columns = {fold(name): table.cells(at) for at, name in enumerate(table.header) if name}
     except TableError as error:
         reason = f"No row names its columns, such as {' or '.join(names)}." if error.doubtful else error
@@ -97,10 +100,9 @@ def read_context(url: str, corpus: Corpus, settings: DataSettings) -> pd.DataFra
     for name, texts in cells.columns.items():
         mark = {"point": ".", "comma": ",", None: decimal_mark(texts, cells.separator)}[settings.decimal]
         numbers, faults = parse_numbers(texts, mark)
-        if unclear := [
-            at for at, fault in faults.items() if "data.decimal" in fault or 2 * len(faults) < len(texts)
-        ]:
-            at = unclear[0]
+        numeric = 2 * len(faults) < len(texts) or all(_QUANTITY.match(texts[at]) for at in faults)
+        if faults and numeric:
+            at = min(faults)
             raise UserError(f"{url}, row {cells.rows[at]}: {texts[at]!r} under {name} {faults[at]}.")
         if name != key and any(texts):
             columns[name] = pd.Series([*map(fold, texts)], dtype="str") if faults else pd.Series(numbers)

@@ -71,7 +71,7 @@ class Supervision:
             return rows, recording, labels
         used = (labels == PRESENT).any(axis=1)
         if self.somewhere is not None:
-            used |= self.somewhere.any(axis=1)[recording]
+            used |= self.somewhere[recording].any(axis=1)
         return rows[used], recording[used], labels[used]
 
 
@@ -91,8 +91,8 @@ class Regimes:
             somewhere = present
         target = ruled_out = None
         if settings.regime != "full" and settings.keep == "one":
-            named = isinstance(self.corpus, ImageCorpus)
-            target = self.corpus.target[own] if named else draw_targets(present, seed)
+            corpus = self.corpus
+            target = corpus.target[own] if isinstance(corpus, ImageCorpus) else draw_targets(present, seed)
             somewhere = somewhere & (target[:, None] == np.arange(present.shape[1]))
         if (source := self.source(settings)) is not None:
             if isinstance(source, pd.DataFrame):

@@ -123,11 +123,13 @@ class Windows:
             samples = end - start
         if self.unscored is not None:
             samples[self.unscored[rows]] = 0
-        return (
-            np.array([samples[column].sum() for column in self.reviewed(rows).T])
-            / self.features.frames.sample_rate
-            / 3600
-        )
+        totals = np.array([samples[column].sum() for column in self.reviewed(rows).T])
+        return np.asarray(totals / self.features.frames.sample_rate / 3600)
+
+    @property
+    def complete(self) -> NDArray[np.bool_]:
+        """The windows that were reviewed for every class."""
+        return np.asarray(self.reviewed(np.arange(len(self))).all(axis=1))
 
     def reviewed(self, rows: Indices) -> NDArray[np.bool_]:
         """Shape (rows, classes). A piece of a call makes a label unknown, but someone did listen to it."""
@@ -145,7 +147,7 @@ def index_windows(
         windows = Windows(
             features, timeline, labels.partial, recording, order * features.hop_frames, images=files
         )
-        return replace(windows, unscored=~windows.reviewed(np.arange(len(windows))).all(axis=1))
+        return replace(windows, unscored=~windows.complete)
     windows = _placed(features, timeline, labels.partial, skip)
     return replace(windows, unscored=_outranked(windows, corpus))
 
@@ -158,7 +160,7 @@ def _outranked(windows: Windows, corpus: Corpus) -> NDArray[np.bool_] | None:
     tags = corpus.calls[corpus.calls["whole_file"] & ~corpus.calls["unknown"]]
     if tags.empty:
         return None
-    complete = windows.reviewed(np.arange(len(windows))).all(axis=1)
+    complete = windows.complete
     block = corpus.recordings["block"].factorize()[0][windows.recording]
     has_better = np.isin(block, block[complete & (windows.given == PRESENT).any(axis=1)])
     outranked = np.isin(windows.recording, tags["recording"]) & ~complete & has_better

@@ -41,7 +41,7 @@ def by_recordings(
     holders = (calls > 0).sum(axis=0)
     # One recording with one call cannot be shared out, however it is cut.
     scarce = (holders < n_folds) & (holders < calls.sum(axis=0))
-    cut = (calls[:, scarce] > 0).any(axis=1) | (len(calls) < FEWEST_UNITS_PER_FOLD * n_folds)
+    cut = np.asarray((calls[:, scarce] > 0).any(axis=1) | (len(calls) < FEWEST_UNITS_PER_FOLD * n_folds))
     somewhere = windows.somewhere[windows.recording[pool]]
     cut[unit[somewhere.any(axis=1)]] = False  # No piece of such a recording is known to hold its call.
     if cut.any():
