@@ -28,6 +28,7 @@ def main(n_trials=1000):
         with Program([*COMMAND, "run", "demo", *TINY, *overrides, "--out", out], Path(folder, "log")) as run:
             while run.process.poll() is None:
                 memory_mb.setdefault(len(list(out.glob("trials/*"))), run.process.memory_info().rss / 1e6)
+                cpu_s = run.cpu_s()
                 time.sleep(1)
             wall_s = time.monotonic() - started
             assert run.wait() == 0, run.output
@@ -36,6 +37,7 @@ def main(n_trials=1000):
     cores, count = len(psutil.Process().cpu_affinity()), len(results)
     training_s = sum(epoch["seconds"] for result in results for epoch in result["history"])
     print(f"{count:,} trials in {wall_s:.0f} s on {cores} cores: {wall_s / count:.3f} s each, all told")
+    print(f"All processes together computed for {cpu_s / count:.3f} s a trial")
     print(f"Epochs take {training_s / count:.3f} s a trial")
     print(f"Overhead a trial: {(wall_s - training_s / cores) / count:.3f} s of the run's length")
     print(f"                  {(cores * wall_s - training_s) / count:.3f} s of a core")

@@ -21,7 +21,7 @@ from tests.cluster.services import Program, title
 from tests.support import COMMAND
 
 SITES = 10
-TRAINING_CPU_S = 15
+TRAINING_CPU_S = 12
 """A worker that has computed for this long is well into its first epoch."""
 
 
@@ -42,7 +42,8 @@ def watch(run, is_over):
                 kind = name.split(".")[0].strip() if name.startswith("ray::") else "other"
                 kind = "driver" if process is run.process else kind
                 peaks[kind] = max(peaks.get(kind, 0), own_bytes(process))
-        time.sleep(0.2)
+        run.cpu_s()
+        time.sleep(0.3)
         return is_over()
 
     run.until(look, "the next stage", 3600)
@@ -71,6 +72,7 @@ def main(folder, hours=1880):
         peaks = watch(run, lambda: "Trials:" in run.output)
         size_gb = sum(path.stat().st_size for path in (out / "frames").rglob("*.*")) / 1e9
         print(f"Prepared {hours:,} hours in {time.monotonic() - started:.0f} s into {size_gb:.2f} GB")
+        print(f"All processes together computed for {run.cpu_s():.0f} s")
         print(f"Most own memory while preparing: {peaks}")
         print(f"Most own memory while starting to train: {watch(run, lambda: is_training(run))}", flush=True)
         os.kill(run.process.pid, signal.SIGINT)

@@ -24,9 +24,9 @@ from tests.faults.runs import check_mlflow, diary, experiment, scores, start
 VICTIMS = {"trial": 10, "helper": 4, "driver": 4, "raylet": 1, "gcs_server": 1}
 """The odds of each. A helper is any other worker of Ray's: one that computes frames, the board and so on."""
 FATAL = {"driver", "raylet", "gcs_server"}
-MEAN_GAP_S, LONGEST_SILENCE_S = 5, 150
+MEAN_GAP_S, LONGEST_SILENCE_S = 4, 150
 SITES = ("site-1", "site-2", "site-3")
-SWEEP = ("sweep.grid={train.lr: [0.01, 0.003]}", "sweep.repeats=2", "train.epochs=10")
+SWEEP = ("sweep.grid={train.lr: [0.01, 0.003]}", "train.epochs=10")
 TABLES = ("summary", "comparison", "variance", "ensembles")
 
 
@@ -47,7 +47,7 @@ def main(kills=20, seed=0, *overrides):
         assert run.wait(1800) == 0, run.output
 
     # The pause keeps the sweep going for all the kills, and changes no number.
-    arguments = [*experiment(stormy, SITES, pause_s=0.5), *SWEEP, *overrides, "--out", stormy / "out"]
+    arguments = [*experiment(stormy, SITES, pause_s=1), *SWEEP, *overrides, "--out", stormy / "out"]
     killed, finished = Counter(), {}
     with ExitStack() as runs:
         run = runs.enter_context(start(stormy, *arguments))

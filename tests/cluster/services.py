@@ -65,7 +65,7 @@ class Program:
     """A process with its output in a file, which is killed with all its descendants at the end of a block."""
 
     def __init__(self, arguments, log, **options):
-        self.log = Path(log)
+        self.log, self._cpu_s = Path(log), {}
         self.log.parent.mkdir(parents=True, exist_ok=True)
         with self.log.open("w") as file:
             self.process = psutil.Popen(
@@ -86,6 +86,13 @@ class Program:
         with suppress(psutil.NoSuchProcess):
             return [self.process, *self.process.children(recursive=True)]
         return []
+
+    def cpu_s(self):
+        """Of all its processes so far, as last seen by a call to this. Other work on the machine adds little."""
+        for process in self.family():
+            with suppress(psutil.NoSuchProcess):
+                self._cpu_s[process.pid] = sum(process.cpu_times()[:2])
+        return sum(self._cpu_s.values())
 
     def wait(self, timeout_s=300):
         wait_for(lambda: self.process.poll() is not None, f"the end of {self.log}", timeout_s)
@@ -217,7 +224,9 @@ class RayCluster(ExitStack):
             raise
 
     def add_node(self, name, *flags, variables=None):
-        return self._start(name, [f"--address={self.address}", *flags], variables)
+        return self._start(
+            name, [f"--address={self.address}", f"--temp-dir={self.temp / name[0]}", *flags], variables
+        )
 
     def environment(self, name):
         home = self.folder / name

@@ -63,7 +63,7 @@ def test_the_mlflow_server_shows_all_of_it_with_artifacts_on_s3(site):
 def test_no_log_setting_or_mlflow_record_holds_the_secret_key(site, s3):
     fs, path = storage.filesystem("s3://whales")
     stored = fs.cat(fs.find(path))
-    local = [*site.folder.rglob("*"), *(site.cluster.temp / "session_latest" / "logs").rglob("*")]
+    local = [*site.folder.rglob("*"), *site.cluster.temp.glob("**/logs/**/*")]
     stored |= {str(file): file.read_bytes() for file in local if file.is_file()}
     assert all(any(name.endswith(kind) for name in stored) for kind in ("server.db", "raylet.out", ".yaml"))
     assert [name for name, data in stored.items() if s3.secret.encode() in data] == []

@@ -1,10 +1,12 @@
 """Ray, started or joined when there is first work for it, and what a trial gets of it."""
 
 import logging
+import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import ray
@@ -97,6 +99,7 @@ class Cluster:
         if not nodes or not (writable or readable):
             return
         marks = [storage.join(folder, f".reach-{uuid.uuid4().hex[:8]}") for folder in writable]
+        current = Path.cwd()
         probe = ray.remote(num_cpus=0)(reach.obstacle)
         try:
             for mark in marks:
@@ -107,6 +110,8 @@ class Cluster:
         finally:
             for mark in marks:
                 storage.remove(mark)
+        # A second node on this machine unpacks a job's folder anew, under the same name, for its first task.
+        os.chdir(current)
         if obstacles := list(filter(None, found)):
             raise UserError(
                 f"{len(obstacles)} of the cluster's nodes cannot use the run's storage. {obstacles[0]}\n"
