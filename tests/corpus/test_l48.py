@@ -89,6 +89,15 @@ def test_a_regime_keeps_the_clips_with_the_assets_own_target_and_uses_its_lists(
     assert (rows.tolist(), told.tolist()) == ([0, 1, 2], [labels] * 3)
 
 
+def test_inspect_recognises_the_layout(by_hand):
+    found = soundfold.inspect(by_hand)
+    assert (found["layout"], found["ok"]) == ("l48", True)
+    calls = {"crow": 2, "dove": 0, "lark": 0, "wren": 3}
+    assert [(one["block"], one["calls"]) for one in found["blocks"]] == [
+        (name, calls) for name in ("test", "train", "val")
+    ]
+
+
 def test_an_image_has_the_published_shape_with_low_frequencies_first(by_hand):
     study = study_of(by_hand)
     stored, rows = StoredWindows.of_images(study.views["default"].windows, study.corpus), np.arange(2)

@@ -217,7 +217,7 @@ def read_layout(tree: Tree, problems: Problems) -> tuple[str, Reading]:
     """The layout's name, and its rows."""
     name: str = tree.settings.layout
     if name == "l48":
-        raise UserError("L48 holds images and no audio. `soundfold plan` describes it.")
+        raise UserError("L48 holds images, and no table of calls in audio.")
     if name == "auto":
         name = next(name for name, layout in LAYOUTS.items() if layout.recognise(tree))
     return name, LAYOUTS[name].read(tree, problems)

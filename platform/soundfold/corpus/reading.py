@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from soundfold.corpus import blocks, checks, placing, review
+from soundfold.corpus import blocks, checks, l48, placing, review
 from soundfold.corpus.annotations import Annotations, place_unheard, report_faults
 from soundfold.corpus.deployments import Deployments, deployments_of, to_utc
 from soundfold.corpus.labels import find_classes, resolve_labels
@@ -96,6 +96,8 @@ def require_clean(read: Corpus | Annotations) -> None:
 def survey(settings: DataSettings, *, header_cache: str | None = None) -> Survey:
     if settings.root is None:
         raise UserError("Set data.root to the folder that holds your audio and annotations.")
+    if l48.is_l48(settings):
+        return _survey_of_images(l48.read_l48(settings))
     problems, tree = Problems(), Tree.of(settings.root, settings)
     layout, reading = read_layout(tree, problems)
     deployments = deployments_of(tree, problems)
@@ -115,6 +117,19 @@ def survey(settings: DataSettings, *, header_cache: str | None = None) -> Survey
         {name: facts.url for name, facts in reading.tables.items()},
         tuple(reading.unread),
     )
+
+
+def _survey_of_images(corpus: Corpus) -> Survey:
+    calls = corpus.calls.join(corpus.recordings[["file", "block"]], on="recording")
+    rows = calls.assign(
+        label=np.array(corpus.classes)[calls["class_id"]],
+        start_s=calls["start_samples"] / l48.SAMPLE_RATE,
+        end_s=calls["end_samples"] / l48.SAMPLE_RATE,
+        status="present",
+        **dict.fromkeys(("any_class", "repeat", "continued"), False),
+    )
+    tables = {name: f"{corpus.root}/{name}" for name in (l48.ASSETS, l48.CLIPS, l48.TAXA)}
+    return Survey(corpus, "l48", {name: (name,) for name in corpus.classes}, rows[_ROW], tables, ())
 
 
 _Joined = tuple[Corpus, dict[str, tuple[str, ...]], pd.DataFrame]
