@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import crowsetta
+import fsspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +18,7 @@ from soundfold.corpus.annotations import read_annotations
 from soundfold.detect import detections, scorer
 from soundfold.errors import UserError
 from soundfold.results.lease import Lease
+from tests.cluster.fixtures import s3, s3_server  # noqa: F401
 from tests.detect.loudness import loudness_bundle, write_sound
 from tests.support import COMMAND, REPOSITORY
 
@@ -281,8 +283,6 @@ def test_a_mistake_is_named_before_anything_is_written(find, audio, tmp_path, ar
 
 
 def test_audio_and_results_may_be_at_a_url(model, audio, tmp_path):
-    import fsspec
-
     memory = fsspec.filesystem("memory")
     memory.put_file(write_sound(audio / "a.wav", 20, [5]), f"{tmp_path}/audio/a.wav")
     folder = predict(model, f"memory://{tmp_path}/audio", out=f"memory://{tmp_path}/out", trust=True)
@@ -290,6 +290,21 @@ def test_audio_and_results_may_be_at_a_url(model, audio, tmp_path):
     assert len(folder.scores) == 5
     both = predict(model, f"memory://{tmp_path}/audio", audio, out=tmp_path / "both", trust=True)
     assert len(both.detections) == len(list(tmp_path.glob("both/raven/**/a.Table.1.selections.txt"))) == 2
+
+
+@pytest.mark.slow
+def test_a_model_an_archive_and_its_results_may_be_in_s3(s3, model, audio):  # noqa: F811
+    store = fsspec.filesystem("s3")
+    write_sound(audio / "reef" / "20240101_000000.flac", 20, [5])
+    (audio / "reef" / "20240101_010000.wav").write_bytes(b"RIFF")
+    for local in (audio, model):
+        store.put(str(local), f"whales/detect/{local.name}", recursive=True)
+    for threshold, found in ((0.5, [[4, 8]]), (0, [[0, 12], [12, 20]])):
+        arguments = "s3://whales/detect/model", "s3://whales/detect/audio", f"threshold={threshold}"
+        folder = predict(*arguments, out="s3://whales/detect/out", trust=True)
+        assert spans(folder) == [["reef/20240101_000000.flac", *span] for span in found]
+    assert folder.recordings["problem"].notna().tolist() == [False, True]
+    assert len(folder.scores) == 5
 
 
 def test_the_job_scores_a_local_file_without_ray_mlflow_or_timm(model, audio, tmp_path):

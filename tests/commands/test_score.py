@@ -147,6 +147,7 @@ def test_our_own_prediction_is_scored_on_the_recordings_that_it_covers(table, tm
         ("a.wav,up,,,0.5", "row 3.*no times"),
         ("a.wav,up,3,4,", "row 3.*no score"),
         ("a.wav,up,4,3,0.5", "row 3"),
+        ("a.wav,,3,4,0.5", "row 3.*no label"),
     ],
 )
 def test_a_detection_that_cannot_be_matched_is_named(table, row, message):

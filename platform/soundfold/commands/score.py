@@ -92,7 +92,11 @@ def score(
         scored_files = None
     calls, found, blocks = _paired(calls, found, scored_files)
     calls, found = _classified(calls, found, settings.data, rule)
-    judgement = judge(_as_truth(calls), _as_detections(found), blocks, rule, iou)
+    _refuse(found, found["start_s"].isna(), "has no times, and only a detection with times can be matched")
+    _refuse(
+        found, found["score"].isna() & found["score"].notna().any(), "has no score, though others have one"
+    )
+    judgement = judge(_as_truth(calls), found, blocks, rule, iou)
     scoring = Scoring(rule, iou, judgement.table, judgement.curves)
     if out is not None:
         _save(scoring, storage.absolute(out))
@@ -120,6 +124,11 @@ def _read_detections(url: str, settings: ScoreSettings) -> tuple[pd.DataFrame, p
     if not storage.exists(storage.join(home, MARKER)):
         own = {"classes": settings.detections.classes or settings.data.classes}
         found = _read(url, settings.detections.model_copy(update=own))
+        _refuse(found, (found["label"] == "") & found["start_s"].notna(), "has no label")
+        if n_others := (found["status"] != "present").sum():
+            display.say(
+                f"Note: {n_others:,} rows among the detections say absent or unknown, and are left out."
+            )
         return found[found["status"] == "present"], None
     folder = PredictionFolder.open(home)
     if (recordings := folder.recordings).empty:
@@ -193,16 +202,10 @@ def _as_truth(calls: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _as_detections(found: pd.DataFrame) -> pd.DataFrame:
-    faults = {
-        "has no times, and only a detection with times can be matched": found["start_s"].isna(),
-        "has no score, though others have one": found["score"].isna() & found["score"].notna().any(),
-    }
-    for fault, holds in faults.items():
-        if holds.any():
-            table, row = found.loc[holds, ["table", "row"]].iloc[0]
-            raise UserError(f"{table}, row {row}: The detection {fault}. Fill that in, or remove the row.")
-    return found
+def _refuse(found: pd.DataFrame, faulty: pd.Series, fault: str) -> None:
+    if faulty.any():
+        table, row = found.loc[faulty, ["table", "row"]].iloc[0]
+        raise UserError(f"{table}, row {row}: The detection {fault}. Fill that in, or remove the row.")
 
 
 def _save(scoring: Scoring, url: str) -> None:

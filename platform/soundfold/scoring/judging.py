@@ -1,5 +1,6 @@
 """One table of detections against one of calls, by class and block."""
 
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,6 +69,7 @@ def class_of_labels(labels: list[str], classes: dict[str, tuple[str, ...]] | Non
     """By default each label is a class, in the spelling that comes first. Those of no class are left out."""
 
     def key(label: str) -> str:
+        label = unicodedata.normalize("NFKC", label)
         return label.casefold() if len(label) > 1 else label  # Bird song has syllables a and A.
 
     classes = classes or {label: () for label in reversed(labels) if label}
