@@ -177,3 +177,10 @@ def test_a_densenet_against_an_analyst_gets_the_counts_of_the_published_table(te
     assert counted(rule="time", iou=0.01) == (published["tp"], published["fp"], 1565 - published["tp"])
     assert counted(rule="biodcase") == (1097, 707, 468)
     assert counted(rule="boxes", iou=0.1) == (1100, 704, 465)
+
+
+def test_the_folders_of_a_library_are_its_blocks(table, tmp_path):
+    table("library/north/calls.csv", PLAIN, "a.wav,up,0,2")
+    table("library/south/calls.csv", PLAIN, "b.wav,up,0,2")
+    scored = counts(score(tmp_path / "library", table("found.csv", PLAIN, "a.wav,up,0,2")))
+    assert scored == {("up", "all"): (1, 0, 1), ("up", "north"): (1, 0, 0), ("up", "south"): (0, 0, 1)}

@@ -57,6 +57,9 @@ def pair_recordings(truth: pd.DataFrame, detections: pd.DataFrame) -> tuple[Indi
             found.append(numbers[key])
             blocks[found[-1]] = blocks[found[-1]] or next(iter(folders), "")
         sides.append(np.array(found, dtype=np.int64)[codes])
+    # A library keeps each site's tables in its folder, which a detector's table need not mention.
+    for number, table in truth["table"].groupby(sides[0]).first().items():
+        blocks[number] = blocks[number] or next(iter(_telling(folder_of(table).split("/"))), "")
     return sides[0], sides[1], blocks
 
 
