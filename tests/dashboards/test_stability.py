@@ -1,6 +1,5 @@
 """The live page in headless Chromium, while a tracker writes to real MLflow."""
 
-
 import pytest
 from playwright.sync_api import expect
 

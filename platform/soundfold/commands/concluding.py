@@ -11,6 +11,7 @@ from soundfold.report.page import REPORT, write_page
 from soundfold.report.tables import paper_tables
 from soundfold.results import analysis
 from soundfold.results.folder import RunFolder
+from soundfold.results.proxies import proxies
 from soundfold.training import files
 from soundfold.training.timing import time_inference
 
@@ -22,6 +23,7 @@ def conclude(prepared: Prepared, sweep: Sweep, folder: RunFolder, cluster: Clust
     tables["efficiency"] = analysis.efficiency(study, prepared.recipes, _time(prepared, sweep, cluster))
     tables["ensembles"] = analysis.ensembles(book, planned)
     tables["search"] = analysis.searches(sweep.candidates)
+    tables["proxies"] = proxies(planned)
     if sweep.shuffled:
         tables["random_split"] = analysis.random_split(book, planned, sweep.shuffled)
     for name, table in tables.items():

@@ -8,6 +8,7 @@ from soundfold import storage
 from soundfold.commands.display import console, table_text
 from soundfold.report.page import REPORT
 from soundfold.results.folder import RunFolder
+from soundfold.results.proxies import ranking
 
 COLUMNS = {
     ("window", "ap"): "window AP",
@@ -22,6 +23,7 @@ MOST_BLOCK_ROWS = 40
 def show_results(folder: RunFolder, tracking_command: str) -> None:
     parts = [
         _scores(folder.summary),
+        _by_recording(folder.table("proxies")),
         _verdicts(folder.table("comparison")),
         _flattery(folder.table("random_split")),
     ]
@@ -58,6 +60,12 @@ def _cell(metric: str, mean: float, std: float) -> str:
         return "-"
     digits = 1 if metric.startswith("fp_") else 3
     return f"{mean:.{digits}f}" + ("" if metric == "chance_ap" else f" ± {std:.{digits}f}")
+
+
+def _by_recording(proxies: pd.DataFrame) -> str:
+    header, rows = ranking(proxies) if len(proxies) else ([], [])
+    title = "Scores by recording on held-out blocks, in order of validation"
+    return f"{title}\n{table_text(header, rows)}" if rows else ""
 
 
 def _verdicts(comparison: pd.DataFrame) -> str:

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
-from soundfold.corpus.audio import _opened, read_header
+from soundfold.corpus.audio import read_header, read_span
 from soundfold.detect.bundle import Detector
 from soundfold.detect.saliency import explain_inputs
 from soundfold.features.frames import Samples, frames_and_floors
@@ -55,9 +55,7 @@ def cut_clip(detector: Detector, url: str, channel: int, label: str, start_s: fl
     reach = max(window, (spec.floor_frames - (stop - first)) // 2)
     origin, n_frames = max(first - reach, 0), min(stop + reach, total) - max(first - reach, 0)
     at, length = to_samples([origin * frame_s, n_frames * frame_s], header.sample_rate).tolist()
-    with _opened(url, block_bytes=1 << 20) as sound:
-        sound.seek(at)
-        samples = sound.read(length, dtype="float32", always_2d=True)[:, channel]
+    samples = read_span(url, channel, at, length)
     ((frames, floor),) = frames_and_floors(
         [samples], header.sample_rate, n_frames, replace(spec, floor_frames=n_frames)
     )

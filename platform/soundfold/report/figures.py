@@ -98,7 +98,7 @@ def differences(table: pd.DataFrame, names: pd.Series, title: str) -> Figure:
     """The rows of `comparison.csv` or `effects.csv`, each under its name, with a panel for each question."""
     order, questions = list(names.unique()), list(table["question"].unique())
     titles = [question.capitalize() for question in questions]
-    panels = _rows(titles, [shortened(name, 56) for name in order], titled(title))
+    panels = _rows(titles, [shortened(name) for name in order], titled(title))
     panels.same_x = False  # A new site's intervals can be ten times as wide.
     panels.x_axis |= {"zeroline": True, "zerolinecolor": INK, "rangemode": "tozero"}
     for (question, verdict), rows in table.assign(name=names).groupby(["question", "verdict"]):

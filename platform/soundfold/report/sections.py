@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from soundfold.report import curves, figures, learning, protocol, verdict
+from soundfold.report import curves, figures, learning, protocol, verdict, weak
 from soundfold.report.findings import Findings
 from soundfold.report.gallery import gallery
 from soundfold.report.parts import Menu, Part, Plot, Points, Rows, Text, listed
@@ -270,6 +270,8 @@ def _comparable(run: Findings) -> bool:
 
 SECTIONS: dict[str, Callable[[Findings], list[Part]]] = {
     "Verdict": conclusion,
+    "Ranking by recording": weak.ranking,
+    "Weak labels": weak.weak_labels,
     "Every fold": folds,
     "Classes": classes,
     "Mean against deviation": mean_and_deviation,

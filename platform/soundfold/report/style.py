@@ -22,7 +22,7 @@ FONT = {"family": "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif", "size":
 CHARACTER_PX = 7.4
 WIDTH_PX = 1080
 """What a figure gets on a laptop. Figures stretch, and only their spacing is worked out for this width."""
-LONGEST_NAME = 40
+LONGEST_NAME = 56
 
 CONFIG = {
     "responsive": True,
