@@ -11,7 +11,7 @@ from soundfold.experiment.trials import FoldKey
 from soundfold.experiment.variants import VARIED
 from soundfold.hashing import digest
 from soundfold.report.findings import PLACE, Findings
-from soundfold.report.style import PALETTE
+from soundfold.report.style import PALETTE, VERMILION
 from soundfold.results.folder import RunFolder
 from soundfold.results.scorebook import ERROR
 from soundfold.tracking.courier import Courier
@@ -48,7 +48,9 @@ class Tracker:
         self._root = Node(root_key(folder), manifest.name, None, params(shared), tags)
         self._variants: dict[str, Node] = {}
         self._blocks: dict[tuple[str, str], Node] = {}
-        for variant, colour in zip(manifest.variants, cycle(PALETTE)):
+        colours = cycle(colour for colour in PALETTE if colour != VERMILION)
+        for variant in manifest.variants:
+            colour = VERMILION if variant.name == manifest.reference else next(colours)  # As in the figures.
             own = params(variant.settings) | dict.fromkeys(variant.searched, "searched")
             node = self._variants[variant.name] = _child(
                 self._root, "variant", variant.name, variant.key, own, **{COLOUR: colour}
