@@ -140,9 +140,21 @@ def is_full(error: BaseException) -> bool:
 def explained(url: str, error: BaseException) -> StorageError:
     if is_full(error):
         return StorageError(f"The disk is full: no room for {url}. Free some space, and run again.")
-    mend = "its permissions" if is_local(url) else "the address, the credentials and the network"
+    on_a_disk = url.startswith(("/", "file://"))
+    mend = "the disk and its permissions" if on_a_disk else "the address, the credentials and the network"
     reason = str(getattr(error, "strerror", None) or error).rstrip(".") or type(error).__name__
     return StorageError(redacted(f"Cannot use {url}: {reason}. Check {mend}, and run again."))
+
+
+@contextmanager
+def explaining() -> Iterator[None]:
+    """Puts into words the faults of storage that other libraries meet, as when a corpus is listed."""
+    try:
+        yield
+    except Exception as error:
+        if is_fault(error):
+            raise explained(str(getattr(error, "filename", None) or "the storage"), error) from error
+        raise
 
 
 def each(url: str, call: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

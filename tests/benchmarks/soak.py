@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -24,7 +25,7 @@ from tests.faults.runs import check_mlflow, diary, experiment, scores, start
 VICTIMS = {"trial": 10, "helper": 4, "driver": 4, "raylet": 1, "gcs_server": 1}
 """The odds of each. A helper is any other worker of Ray's: one that computes frames, the board and so on."""
 FATAL = {"driver", "raylet", "gcs_server"}
-MEAN_GAP_S, LONGEST_SILENCE_S = 4, 150
+START_S, LONGEST_SILENCE_S = 10, 150
 SITES = ("site-1", "site-2", "site-3")
 SWEEP = ("sweep.grid={train.lr: [0.01, 0.003]}", "train.epochs=10")
 TABLES = ("summary", "comparison", "variance", "ensembles")
@@ -39,6 +40,18 @@ def kind_of(process, run):
     return name.partition(" ")[0].rpartition("/")[2]
 
 
+def processes_of(kind, run):
+    return [process for process in run.family() if kind_of(process, run) == kind]
+
+
+def moments(rng, kills, n_epochs):
+    """Epochs begun, and seconds after that. By the clock alone, most kills would fall in some start-up."""
+    early = [(0, rng.uniform(0, START_S)) for _ in range(kills // 10)]
+    return early + sorted(
+        (rng.randrange(1, int(0.9 * n_epochs)), rng.random()) for _ in range(kills - len(early))
+    )
+
+
 def main(kills=20, seed=0, *overrides):
     rng, folder = random.Random(int(seed)), Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"Logs and results: {folder}", flush=True)
@@ -47,16 +60,18 @@ def main(kills=20, seed=0, *overrides):
         assert run.wait(1800) == 0, run.output
 
     # The pause keeps the sweep going for all the kills, and changes no number.
-    arguments = [*experiment(stormy, SITES, pause_s=1), *SWEEP, *overrides, "--out", stormy / "out"]
+    arguments = [*experiment(stormy, SITES, pause_s=0.5), *SWEEP, *overrides, "--out", stormy / "out"]
     killed, finished = Counter(), {}
     with ExitStack() as runs:
         run = runs.enter_context(start(stormy, *arguments))
-        while killed.total() < int(kills):
-            time.sleep(rng.uniform(0, 2 * MEAN_GAP_S))
-            assert run.process.poll() is None, f"The sweep ended before its kills:\n{run.output}"
+        for epochs, delay_s in moments(rng, int(kills), len(diary(calm))):
+            run.until(
+                lambda due=epochs: len(diary(stormy).drop_duplicates(["trial", "epoch", "rank"])) >= due,
+                "a kill",
+            )
+            time.sleep(delay_s)
             (kind,) = rng.choices(list(VICTIMS), list(VICTIMS.values()))
-            if not (victims := [process for process in run.family() if kind_of(process, run) == kind]):
-                continue
+            victims = run.until(partial(processes_of, kind, run), f"a {kind} could be killed")
             for path in stormy.glob("out/trials/*/training.json"):
                 finished.setdefault(path, path.stat().st_mtime_ns)
             victim = rng.choice(victims)

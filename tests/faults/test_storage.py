@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
+import soundfold
 from soundfold import storage
 from soundfold.corpus.reading import read_corpus
 from soundfold.corpus.settings import DataSettings
@@ -123,3 +124,15 @@ def test_what_killed_writers_left_is_cleared_but_not_what_is_being_written(tmp_p
         os.utime(path, (0, time.time() - 2 * storage.ABANDONED_AFTER_S))
     storage.remove_abandoned(str(tmp_path))
     assert set(tmp_path.iterdir()) == {fresh, other}
+
+
+@pytest.mark.parametrize("place", ["experiment", "data.root", "out"])
+def test_a_run_whose_store_does_not_answer_fails_at_once_with_a_message(s3, tmp_path, place):
+    url = "s3://whales/library"
+    arguments = {"experiment": [url], "data.root": [f"data.root={url}"], "out": []}[place]
+    s3.link.cut()
+    try:
+        with pytest.raises(soundfold.UserError, match="Check the address, the credentials and the network"):
+            soundfold.run(*arguments, out=url if place == "out" else tmp_path)
+    finally:
+        s3.link.mend()

@@ -14,13 +14,9 @@ from soundfold.results.folder import RunFolder
 def driving(folder: RunFolder, settings: ClusterSettings) -> Iterator[Cluster]:
     """Also gives Ctrl-C, a full disk and a store that is gone a message in place of a traceback."""
     try:
-        with folder.claimed(), Cluster(settings) as cluster:
+        with storage.explaining(), folder.claimed(), Cluster(settings) as cluster:
             display.say(f"Run folder: {folder.url}")
             yield cluster
     except (KeyboardInterrupt, SystemExit):
         display.say("Stopped. Finished trials and epochs are kept, and the same command carries on.")
-        raise
-    except Exception as error:
-        if storage.is_fault(error):
-            raise storage.explained(getattr(error, "filename", None) or "the run's files", error) from error
         raise

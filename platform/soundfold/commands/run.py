@@ -25,7 +25,8 @@ def run(experiment: Source = None, *overrides: str, out: str | os.PathLike[str] 
     Raises `UserError` for bad settings or data, before any training, and `TrialsFailed` after all the other
     trials and the tables are done.
     """
-    settings = load(experiment, overrides)
+    with storage.explaining():
+        settings = load(experiment, overrides)
     expand(settings)  # A mistake in the sweep should leave no folder behind.
     folder = RunFolder.choose(settings, experiment, out)
     with driving(folder, settings.cluster) as cluster:

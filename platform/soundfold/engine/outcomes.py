@@ -50,7 +50,10 @@ class Outcome:
         """For a trial that is given up. The last line is the one that the user is shown."""
         if not self.worth_retrying:
             return self.text
-        what = (
-            "ran out of memory" if self.kind == "crowded" else "lost its process, perhaps for want of memory,"
-        )
-        return f"{self.text.rstrip()}\nThe trial {what} in {attempts} attempt(s) in a row. {MEMORY_MEND}\n"
+        if self.kind == "crowded":
+            ending = f"The trial ran out of memory in {attempts} attempt(s) in a row. {MEMORY_MEND}"
+        else:
+            ending = (
+                f"The trial was cut short in {attempts} attempt(s) in a row. If memory ran out: {MEMORY_MEND}"
+            )
+        return f"{self.text.rstrip()}\n{ending}\n"

@@ -26,9 +26,22 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 TABLES = (
     *("trials", "summary", "efficiency", "comparison", "effects", "variance", "choice"),
-    *("ensembles", "search", "random_split"),
+    *("ensembles", "search", "random_split", "proxies"),
+    *("confusion", "anchors", "calls", "detections", "biodcase"),
 )
-NAME_COLUMNS = ("variant", "test_block", "class", "scope", "block", "reference", "value", "trial")
+NAME_COLUMNS = (
+    "variant",
+    "test_block",
+    "class",
+    "scope",
+    "block",
+    "reference",
+    "value",
+    "trial",
+    "file",
+    "label",
+    "detected",
+)
 
 _JOB_FOLDER = re.compile(r".*/runtime_resources/working_dir_files/[^/]+")
 """Where `ray job submit --working-dir` unpacks a job, under a new name each time, and deletes it after."""
@@ -140,9 +153,7 @@ class RunFolder:
         if not (data := storage.read(self.path(f"{name}.csv"))):
             return pd.DataFrame()
         names = dict.fromkeys(NAME_COLUMNS, "str")
-        table = pd.read_csv(
-            io.BytesIO(data), dtype=names, keep_default_na=False, na_values=[""], float_precision="round_trip"
-        )
+        table = pd.read_csv(io.BytesIO(data), dtype=names, keep_default_na=False, na_values=[""])
         return table.assign(**{column: unguard(table[column]) for column in table.select_dtypes("str")})
 
     @property
