@@ -16,6 +16,7 @@ from soundfold.experiment.variants import expand
 from soundfold.results.folder import RunFolder
 from soundfold.results.manifest import describe
 from soundfold.results.scorebook import ERROR
+from soundfold.tracking.recovery import discard_unused_database
 from soundfold.tracking.tracker import Tracker
 
 
@@ -33,6 +34,7 @@ def run(experiment: Source = None, *overrides: str, out: str | os.PathLike[str] 
         prepared = prepare(settings, folder, cluster)
         manifest = describe(prepared.study, prepared.recipes, prepared.stored, prepared.notes)
         folder.begin(prepared.study.resolved(), manifest)
+        discard_unused_database(folder)
         tracker = Tracker(folder, settings.tracking)
         try:
             with storage.patient(settings.cluster.storage_wait_s):
