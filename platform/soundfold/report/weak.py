@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from soundfold.losses.settings import LOSSES
 from soundfold.report.curves import RECALLS_PERCENT, tested
 from soundfold.report.findings import Findings
 from soundfold.report.parts import Menu, Part, Plot, Rows, Text
@@ -35,6 +36,8 @@ def weak_labels(run: Findings) -> list[Part]:
     cells = _cells(run).join(run.headline.scope("macro")[["mean", "std"]], how="inner").dropna(subset="mean")
     if len(cells.drop_duplicates(["method", "regime"])) < 2:
         return []
+    if (cells["regime"] == FULL).all() and not cells["loss"].isin(LOSSES.keys() - {"bce"}).any():
+        return []
     plain = cells[(cells["regime"] == FULL) & (cells["loss"] == "bce")]
     full = str(plain.index[0]) if len(plain) else None
     about = (
@@ -42,6 +45,7 @@ def weak_labels(run: Findings) -> list[Part]:
         "says what training was told; R_P and R_E are the regularisers on predictions and on embeddings."
     )
     shown = [name for name in cells["mean"].nlargest(MOST_VARIANTS).index if name != full] or [*cells.index]
+    shown.sort(key=lambda name: cells.at[name, "regime"].startswith(FULL))
     seen = {name: scores for name in {*shown, full} if name and (scores := _Scores.of(run, name))}
     options = {}
     for name in shown:
@@ -122,8 +126,10 @@ def _against_full(run: Findings, variant: str, full: str) -> Figure:
     blocks = windows[windows["variant"].isin([variant, full])].groupby(["variant", "class", "test_block"])
     ap = blocks["ap"].mean().groupby(["variant", "class"]).mean().unstack("variant").dropna().round(4)
     calls = blocks["calls"].max().loc[full].groupby("class").sum().loc[ap.index].astype(float)
-    limits = [max(ap.min(axis=None) - 0.05, 0), 1.02]
-    panels = Panels(["Each class"], titled(f"AP of {full}", range=limits), titled("AP", range=limits), 320)
+    limits = [max(ap.min(axis=None) - 0.05, 0), 1.01]
+    panels = Panels(
+        ["Each class"], titled(f"AP of {full}", range=limits), titled(f"AP of {variant}", range=limits), 320
+    )
     panels.add(0, mode="lines", x=[0, 1], y=[0, 1], line={"color": GREY, "width": 1, "dash": "dot"})
     panels.add(
         0,

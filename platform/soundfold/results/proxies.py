@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from soundfold.experiment.trials import Planned
-from soundfold.features.timeline import PRESENT, UNKNOWN
+from soundfold.features.timeline import ABSENT, PRESENT, UNKNOWN, Labels
 from soundfold.features.windows import Windows
 from soundfold.results.scorebook import Scored
 from soundfold.scoring.proxies import PROXIES, STAND_INS, recording_metrics
@@ -23,8 +23,13 @@ ABOUT = (
 
 
 def proxies(planned: list[Planned]) -> pd.DataFrame:
-    """A row for each finished trial and each of `val` and `test`. Empty unless the corpus is weakly labelled."""
+    """A row for each finished trial and each of `val` and `test`. Empty unless weak labels leave out an AP."""
     weak = {windows for windows in {one.stored.windows for one in planned} if _is_weak(windows)}
+    folds = {one.fold: one.stored.windows for one in planned if one.stored.windows in weak}
+    if all(
+        _gives_ap(windows.labels[rows]) for fold, windows in folds.items() for rows in (fold.val, fold.test)
+    ):
+        return pd.DataFrame()
     return pd.DataFrame(
         one.key._asdict() | {"split": split} | recording_metrics(one.stored.windows, rows, scores)
         for one in planned
@@ -47,6 +52,10 @@ def ranking(table: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
         [name, *("-" if np.isnan(value) else f"{value:.3f}" for value in (val, *means.loc["test", name]))]
         for name, val in order.items()
     ]
+
+
+def _gives_ap(labels: Labels) -> bool:
+    return bool(((labels == PRESENT).any(axis=0) & (labels == ABSENT).any(axis=0)).any())
 
 
 def _is_weak(windows: Windows) -> bool:
