@@ -24,7 +24,8 @@ def test_loaded_weights_give_the_activations_that_opencv_gets_from_the_file(
 ):
     net, model = make(), Yolo(YoloSettings(name=name), (64, 96), 2).eval()
     (tmp_path / "net.cfg").write_text(net.text)
-    assert (tmp_path / "net.weights").write_bytes(data := net.weights()) == published_bytes
+    (tmp_path / "net.weights").write_bytes(data := net.weights())
+    assert len(data) == published_bytes
     missing = model.load_state_dict(read_darknet(data, model, "net.weights"), strict=False).missing_keys
     assert {key.partition(".")[0] for key in missing} == {"heads", "anchors"}
 

@@ -60,7 +60,7 @@ def test_an_untrained_candidate_is_its_anchor_on_its_cell_and_is_not_reported():
     assert torch.allclose(
         found.boxes[0, -1] * torch.tensor([96, 64, 96, 64]), torch.tensor([56.0, 40, 104, 56])
     )
-    assert not suppress(found, 0.4, 8).any()
+    assert not suppress(found).any()
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_suppression_keeps_what_torchvision_keeps(seed, n_classes, most_iou):
         torch.cat([corner, corner + 0.1 + torch.rand(3, 40, 2)], 2),
         3 * torch.randn(3, 40, n_classes) - 3,
     )
-    found = suppress(Candidates(boxes, logits, None, None), most_iou, 12)
+    found = suppress(Candidates(boxes, logits, None, None, most_iou, 12))[:, 0]
     for ours, own, scores in zip(found, boxes, logits.sigmoid(), strict=True):
         place, class_id = (scores >= LOWEST_SCORE).nonzero().T
         kept = batched_nms(own[place], scores[place, class_id], class_id, most_iou)[:12]

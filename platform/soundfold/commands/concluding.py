@@ -2,6 +2,7 @@
 
 from soundfold import storage
 from soundfold.commands import display
+from soundfold.commands.box_tables import box_tables
 from soundfold.commands.preparing import Prepared
 from soundfold.commands.sweeping import Sweep
 from soundfold.engine.cluster import Cluster
@@ -24,6 +25,7 @@ def conclude(prepared: Prepared, sweep: Sweep, folder: RunFolder, cluster: Clust
     tables["ensembles"] = analysis.ensembles(book, planned)
     tables["search"] = analysis.searches(sweep.candidates)
     tables["proxies"] = proxies(planned)
+    tables |= box_tables(study, book, planned, tables["choice"])
     if sweep.shuffled:
         tables["random_split"] = analysis.random_split(book, planned, sweep.shuffled)
     for name, table in tables.items():

@@ -17,6 +17,13 @@ COLUMNS = {
     ("call", "recall"): "call recall",
     ("window", "fp_per_hour_r90"): "FP/h at R90",
 }
+BOX_COLUMNS = {
+    ("box", "ap"): "box AP",
+    ("box", "map"): "mAP",
+    ("box", "precision"): "precision",
+    ("box", "recall"): "recall",
+    ("box", "fp_per_hour"): "FP/h",
+}
 MOST_BLOCK_ROWS = 40
 
 
@@ -36,6 +43,7 @@ def show_results(folder: RunFolder, tracking_command: str) -> None:
 def _scores(summary: pd.DataFrame) -> str:
     means = summary.groupby(["variant", "scope", "level", "metric"], sort=False)[["mean", "std"]].mean()
     figures = dict(zip(means.index, means.to_numpy(), strict=True))
+    columns = BOX_COLUMNS if (summary["level"] == "box").any() else COLUMNS
     variants, scopes = (
         summary["variant"].unique(),
         [scope for scope in summary["scope"].unique() if scope != "micro"],
@@ -45,14 +53,14 @@ def _scores(summary: pd.DataFrame) -> str:
         [
             variant,
             scope,
-            *(_cell(key[1], *figures.get((variant, scope, *key), (math.nan,) * 2)) for key in COLUMNS),
+            *(_cell(key[1], *figures.get((variant, scope, *key), (math.nan,) * 2)) for key in columns),
         ]
         for variant in variants
         for scope in scopes
     ]
     over = ", averaged over classes" if summary["class"].nunique() > 1 else ""
     title = f"Scores on held-out blocks: mean ± deviation over inner folds{over}"
-    return f"{title}\n{table_text(['variant', 'block', *COLUMNS.values()], rows, n_names=2)}"
+    return f"{title}\n{table_text(['variant', 'block', *columns.values()], rows, n_names=2)}"
 
 
 def _cell(metric: str, mean: float, std: float) -> str:
@@ -86,7 +94,7 @@ def _verdicts(comparison: pd.DataFrame) -> str:
     footnote = (
         "" if comparison["like_for_like"].all() else "\n* Its windows differ, and so does its chance AP."
     )
-    title = f"Window AP against {comparison['reference'].iloc[0]}, with 95% intervals"
+    title = f"AP against {comparison['reference'].iloc[0]}, with 95% intervals"
     return f"{title}\n{table_text(header, rows)}{footnote}"
 
 
@@ -100,7 +108,7 @@ def _flattery(split: pd.DataFrame) -> str:
         [name, f"{ours:.3f}", f"{theirs:.3f}", f"{theirs - ours:+.3f}"]
         for name, ours, theirs in macro.itertuples()
     ]
-    return f"Window AP on the same windows\n{table_text(['variant', 'blocked', 'random split', 'flattery'], rows)}"
+    return f"AP on the same audio\n{table_text(['variant', 'blocked', 'random split', 'flattery'], rows)}"
 
 
 def _choice(choice: pd.DataFrame) -> str:

@@ -135,7 +135,7 @@ def _validation(member: Planned) -> Validation:
         member.trial.files.scores(files.VAL_SCORES),
     )
     assert scores is not None
-    return Validation(windows.labels[rows], scores, windows.reviewed_hours(rows))
+    return Validation(member.settings.scorer.curves(windows, rows, scores), windows.reviewed_hours(rows))
 
 
 def _as_a_run(prepared: Prepared, settings: Experiment) -> Manifest:
@@ -189,7 +189,7 @@ def _held_out(
 
 def _summary(validation: pd.DataFrame) -> str:
     columns = {"threshold": "threshold", "ap": "AP", "recall": "recall", "precision": "precision"}
-    columns["fp_per_hour"] = "false windows an hour"
+    columns["fp_per_hour"] = "false alarms an hour"
     rows = [[row["class"], *(f"{row[key]:.3f}" for key in columns)] for row in validation.to_dict("records")]
     return f"On validation audio from the training blocks\n{display.table_text(['class', *columns.values()], rows)}"
 

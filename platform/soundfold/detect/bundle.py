@@ -17,10 +17,12 @@ from soundfold.features.settings import Features, FeatureSettings
 from soundfold.hashing import digest
 from soundfold.models.building import Architecture
 from soundfold.models.output import Output
-from soundfold.models.settings import AnyModel
+from soundfold.models.settings import AnyModel, task_of
+from soundfold.models.suppression import suppress
 from soundfold.plugins import Plugin, PluginSettings
 from soundfold.results.scorebook import RESULT
 from soundfold.scoring.settings import ScoringSettings
+from soundfold.scoring.tasks import TASKS, Task
 from soundfold.settings import Settings
 from soundfold.training.files import WEIGHTS, Tensors, TrialFiles
 from soundfold.training.settings import Precision
@@ -50,6 +52,10 @@ class Detector:
         weights = (value.float().numpy() for member in self.members for _, value in sorted(member.items()))
         return digest(asdict(self.features), self.classes, model, plugin and plugin.fingerprint, *weights)
 
+    @property
+    def task(self) -> Task:
+        return TASKS[task_of(self.architecture.settings)](self.scoring)
+
     def build(self) -> "Ensemble":
         """The members as one float32 module on the CPU, ready to score."""
         models = [self.architecture.build() for _ in self.members]
@@ -70,11 +76,18 @@ class Ensemble(nn.Module):
 
     def forward(self, inputs: Tensor) -> Output:
         outputs: list[Output] = [member(inputs) for member in self.members]
-        return Output(
-            torch.cat([output.logits for output in outputs], 1),
-            torch.cat([output.embedding.flatten(1) for output in outputs], 1),
-            tuple(one for output in outputs for one in output.maps),
-        )
+        logits, embeddings, maps, candidates = zip(*outputs, strict=True)
+        together = None
+        if candidates[0] is not None:
+            boxes, own = (
+                torch.stack([getattr(one, name) for one in candidates], 1) for name in ("boxes", "logits")
+            )
+            together = candidates[0]._replace(boxes=boxes, logits=own)
+        return Output(torch.cat(logits, 1), torch.cat(embeddings, 1), sum(maps, ()), together)
+
+    def findings(self, output: Output) -> Tensor:
+        """The scores that the detector's task reads."""
+        return self.scores(output.logits) if output.candidates is None else suppress(output.candidates)
 
     def scores(self, logits: Tensor) -> Tensor:
         """The members' mean score, of shape (windows, classes)."""

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soundfold.errors import UserError
-from soundfold.features.timeline import Labels
 from soundfold.scoring.truth import thresholds
-from soundfold.scoring.windows import Curve, Scores, class_curves, ratio
+from soundfold.scoring.windows import Curve, pooled, ratio
 
 
 @dataclass(frozen=True)
@@ -29,37 +28,30 @@ class Aim:
 
     def text(self, rule: Literal["f1"] | float) -> str:
         if self.recall is not None:
-            return f"the highest with a recall of at least {self.recall:g} over validation windows"
+            return f"the highest with a recall of at least {self.recall:g} in validation"
         if self.fp_per_hour is not None:
-            return f"the lowest with at most {self.fp_per_hour:g} false windows an hour in validation"
-        return (
-            "the one with the best F1 over validation windows" if rule == "f1" else "set by train.threshold"
-        )
+            return f"the lowest with at most {self.fp_per_hour:g} false alarms an hour in validation"
+        return "the one with the best F1 in validation" if rule == "f1" else "set by train.threshold"
 
 
 @dataclass(frozen=True)
 class Validation:
     """One member's."""
 
-    labels: Labels
-    scores: Scores
+    curves: list[Curve]
     hours: NDArray[np.float64]
     """Of reviewed audio, for each class."""
 
 
 def calibrate(members: list[Validation], aim: Aim, rule: Literal["f1"] | float) -> list[dict[str, float]]:
     """For each class: `threshold`, and the `ap, recall, precision, fp_per_hour, hours` that validation gave it."""
-    labels, scores = (
-        np.concatenate([getattr(one, name) for one in members]) for name in ("labels", "scores")
-    )
+    curves = map(pooled, zip(*(one.curves for one in members), strict=True))
     # The mean of the members' own thresholds is what cross-validation scores an ensemble at.
-    usual = np.mean([thresholds(class_curves(one.labels, one.scores), rule) for one in members], axis=0)
+    usual = np.mean([thresholds(one.curves, rule) for one in members], axis=0)
     all_hours, rows = np.sum([one.hours for one in members], axis=0), []
-    for curve, threshold, hours in zip(
-        class_curves(labels, scores), usual.tolist(), all_hours.tolist(), strict=True
-    ):
+    for curve, threshold, hours in zip(curves, usual.tolist(), all_hours.tolist(), strict=True):
         if aim.recall is not None and curve.positives:
-            threshold = float(curve.threshold[np.searchsorted(curve.true / curve.positives, aim.recall)])
+            threshold = _with_recall(curve, aim.recall)
         elif aim.fp_per_hour is not None and curve.negatives:
             threshold = _within_budget(curve, aim.fp_per_hour * hours)
         flagged = curve.threshold >= threshold
@@ -75,6 +67,14 @@ def calibrate(members: list[Validation], aim: Aim, rule: Literal["f1"] | float) 
             }
         )
     return rows
+
+
+def _with_recall(curve: Curve, recall: float) -> float:
+    if (most := curve.true.max(initial=0) / curve.positives) < recall:  # Some calls get no box at any score.
+        raise UserError(
+            f"No threshold gives a recall of {recall:g}: for one class validation reaches {most:.3f}."
+        )
+    return float(curve.threshold[np.searchsorted(curve.true / curve.positives, recall)])
 
 
 def _within_budget(curve: Curve, most_false: float) -> float:

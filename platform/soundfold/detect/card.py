@@ -16,6 +16,11 @@ COLUMNS = {
     ("window", "f1"): "F1",
     ("call", "recall"): "call recall",
     ("call", "fp_per_hour"): "false detections an hour",
+    ("box", "ap"): "AP",
+    ("box", "map"): "mAP",
+    ("box", "precision"): "precision",
+    ("box", "recall"): "recall",
+    ("box", "fp_per_hour"): "false detections an hour",
     ("hour", "f1"): "hour F1",
     ("day", "f1"): "day F1",
 }
@@ -61,7 +66,7 @@ def card_text(detector: Detector, card: dict[str, Any]) -> str:
         f"Each is {card['threshold_rule']}. Validation audio is from the blocks above, so these figures are "
         "better than a new site will give.",
         _table(
-            ["class", "threshold", "AP", "recall", "precision", "false windows an hour", "hours"],
+            ["class", "threshold", "AP", "recall", "precision", "false alarms an hour", "hours"],
             [[row[name] for name in names] for row in card["validation"]],
         ),
         "## On held-out blocks",
@@ -71,8 +76,9 @@ def card_text(detector: Detector, card: dict[str, Any]) -> str:
         cells: dict[tuple[str, str], dict[tuple[str, str], float]] = {}
         for row in card["held_out"]:
             cells.setdefault((row["class"], row["scope"]), {})[row["level"], row["metric"]] = row["mean"]
-        rows = [[*key, *map(means.get, COLUMNS)] for key, means in cells.items()]
-        parts.append(_table(["class", "held out", *COLUMNS.values()], rows))
+        columns = {key: title for key, title in COLUMNS.items() if key[0] in detector.task.levels}
+        rows = [[*key, *map(means.get, columns)] for key, means in cells.items()]
+        parts.append(_table(["class", "held out", *columns.values()], rows))
     return "\n\n".join(parts) + "\n"
 
 

@@ -12,7 +12,7 @@ from soundfold.detect.listening import covering_windows
 from soundfold.detect.saved import SavedScores, Scored
 from soundfold.features.timeline import Indices
 from soundfold.features.windows import Windows
-from soundfold.scoring.calls import first_windows
+from soundfold.scoring.box_truth import in_seconds
 from soundfold.scoring.presence import Seconds
 from soundfold.scoring.windows import Scores
 
@@ -35,7 +35,7 @@ class Part:
         return cls(
             recordings.assign(sample_rate=rates, length_s=n_samples / rates),
             covering_windows(detector.features, n_samples, rates),
-            np.concatenate([one.scores for one in scored]),
+            detector.task.joined([one.scores for one in scored]),
         )
 
     def span_s(self, rows: Indices) -> tuple[Seconds, Seconds]:
@@ -58,22 +58,17 @@ def parts(detector: Detector, archive: pd.DataFrame, saved: SavedScores) -> Iter
 def find_detections(detector: Detector, part: Part) -> pd.DataFrame:
     """`recording, class_id, start_s, end_s, low_hz, high_hz, score`, in order of recording and time.
 
-    Every output is made from this table. Flagged windows join just as they do in cross-validation, a
-    detection has the highest of their scores, and its band is all that the model hears in that recording.
+    Every output is made from this table, and it is made just as in cross-validation. A detection that has no
+    band of its own gets all that the model hears in that recording.
     """
-    spans, found = part.windows.span(np.arange(len(part.windows))), []
-    for class_id, threshold in enumerate(detector.thresholds):
-        scores = part.scores[:, class_id]
-        rows = np.flatnonzero(flagged := scores >= threshold)
-        first = first_windows(flagged, *spans, detector.scoring.most_joined)
-        start_s, end_s = part.span_s(rows)
-        highest = (np.maximum.reduceat(values, first) for values in (end_s, scores[rows]))
-        found.append(
-            (part.windows.recording[rows[first]], np.full(len(first), class_id), start_s[first], *highest)
-        )
-    recording, class_ids, start_s, end_s, score = map(np.concatenate, zip(*found, strict=True))
-    spec = detector.features.frames
-    columns = {"recording": recording, "class_id": class_ids, "start_s": start_s, "end_s": end_s}
-    high_hz = np.minimum(part.recordings["sample_rate"].to_numpy()[recording] / 2, spec.high_hz)
-    table = pd.DataFrame(columns | {"low_hz": spec.low_hz, "high_hz": high_hz, "score": score})
+    windows, spec = part.windows, detector.features.frames
+    found = detector.task.detections(windows, np.arange(len(windows)), part.scores, detector.thresholds)
+    boxes = in_seconds(windows, found.marks)
+    length_s, rate = part.recordings[["length_s", "sample_rate"]].to_numpy()[boxes.recording].T
+    columns = {"recording": boxes.recording, "class_id": found.marks.class_id, "start_s": boxes.start_s}
+    columns |= {"end_s": np.minimum(boxes.end_s, length_s), "low_hz": np.fmax(boxes.low_hz, spec.low_hz)}
+    columns |= {"high_hz": np.fmin(boxes.high_hz, np.minimum(rate / 2, spec.high_hz)), "score": found.score}
+    table = pd.DataFrame(columns).query(
+        "low_hz < high_hz"
+    )  # A box may lie above what a slow recording holds.
     return table.sort_values(["recording", "start_s", "class_id"], ignore_index=True)

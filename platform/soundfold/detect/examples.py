@@ -56,13 +56,20 @@ def top_examples(
         table = pd.read_parquet(
             io.BytesIO(storage.read(storage.join(folder, PREDICTIONS)) or b""), filters=wanted
         )
+        window_s = result["settings"]["features"]["window_s"]
         flagged = table["score"] >= result["thresholds"][result["classes"].index(class_name)]
         for kind, (label, was_flagged) in KINDS.items():
             rest = table[(table["label"] == label) & (flagged == was_flagged)]
             picked: list[Example] = []
             while len(picked) < top and len(rest):
                 one = rest.loc[rest["score"].idxmax() if was_flagged else rest["score"].idxmin()]
-                picked.append(Example(one["file"], one["start_s"], one["test_block"]))
+                # A box is shown in the middle of a window.
+                start_s = (
+                    max((one["start_s"] + one["end_s"] - window_s) / 2, 0)
+                    if "low_hz" in one
+                    else one["start_s"]
+                )
+                picked.append(Example(one["file"], start_s, one["test_block"]))
                 overlaps = (rest["start_s"] < one["end_s"]) & (rest["end_s"] > one["start_s"])
                 rest = rest[~(overlaps & (rest["file"] == one["file"]))]
             by_kind[kind].append(picked)

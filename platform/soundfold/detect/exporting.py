@@ -11,12 +11,12 @@ import numpy as np
 import soundfile
 import torch
 
+from soundfold.corpus.audio import read_header
 from soundfold.detect.bundle import Detector
-from soundfold.detect.scorer import Recording, Scorer
+from soundfold.detect.listening import stream_inputs, windows_of
 from soundfold.detect.waveform import WaveformDetector
 from soundfold.errors import UserError
 from soundfold.features.frames import Samples
-from soundfold.training.hardware import Worker
 
 TOLERANCE = 1e-3
 """On a score, against `predict` in float32."""
@@ -52,7 +52,7 @@ def _convert(detector: Detector, example: Samples) -> bytes:
                 WaveformDetector(detector).eval(),
                 (torch.from_numpy(example),),
                 input_names=["waveform"],
-                output_names=["scores", "start_s"],
+                output_names=["scores", "start_s", "boxes"][: 2 + ("box" in detector.task.levels)],
                 dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
                 verbose=False,
             )
@@ -72,16 +72,15 @@ def _difference(detector: Detector, data: bytes, samples: Samples) -> float:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    theirs, _ = onnxruntime.InferenceSession(data).run(None, {"waveform": samples})
+    theirs, *_ = onnxruntime.InferenceSession(data).run(None, {"waveform": samples})
     with TemporaryDirectory(prefix="soundfold-") as folder:
         soundfile.write(
             path := Path(folder, "check.wav"), samples, detector.features.frames.sample_rate, "FLOAT"
         )
-        scorer = Scorer(detector, Worker(torch.device("cpu")), "float32")
-        ((_, ours),) = scorer.score([Recording(str(path), 0, "")])
-    if isinstance(ours, str) or ours.scores.shape != theirs.shape:
-        return np.inf
-    return float(np.abs(ours.scores - theirs).max())
+        model, header = detector.build(), read_header(str(path))
+        heard = stream_inputs(windows_of(detector.features, header), str(path), 0, header.sample_rate)
+        ours = torch.cat([model.scores(model(inputs).logits) for inputs in heard]).numpy()
+    return float(np.abs(ours - theirs).max()) if ours.shape == theirs.shape else np.inf
 
 
 def _made_up_sound(n_samples: int) -> Samples:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TextIO
 
@@ -55,7 +55,8 @@ def publish(
             if "audacity" in wanted:
                 writer.add_audacity(part, found)
             if "scores" in wanted:
-                writer.add_scores(part, detector.classes)
+                by_window = detector.task.window_scores(part.scores, len(detector.classes))
+                writer.add_scores(replace(part, scores=by_window), detector.classes)
             heard.append(part.recordings[["sample_rate", "length_s"]])
             hourly.append(hourly_counts(found))
             counts.update(found["label"].value_counts().to_dict())

@@ -19,7 +19,7 @@ SUFFIX = ".safetensors"
 @dataclass(frozen=True)
 class Scored:
     scores: Scores
-    """Shape (windows, classes)."""
+    """A row for each window, in the form of the detector's task."""
     n_samples: int
     sample_rate: int
     """Both are the recording's own."""

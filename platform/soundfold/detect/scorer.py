@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +18,7 @@ from soundfold.detect.bundle import Detector
 from soundfold.detect.listening import stream_inputs, windows_of
 from soundfold.detect.saved import SavedScores, Scored
 from soundfold.features.gathering import to_device
+from soundfold.scoring.windows import Scores
 from soundfold.training.hardware import Worker
 from soundfold.training.network import SCORING_BATCH, Network
 from soundfold.training.settings import Precision
@@ -41,7 +43,7 @@ class _Underway:
     n_waiting: int = 0
     """Its windows that have been read and not yet scored."""
     is_read: bool = False
-    logits: list[Tensor] = field(default_factory=list)
+    scores: list[Scores] = field(default_factory=list)
 
 
 class Scorer:
@@ -50,7 +52,7 @@ class Scorer:
     ) -> None:
         # Another precision than the one that set the thresholds moves scores a little; an emulated one is slow.
         native = detector.precision if detector.precision == worker.hardware().precision else "float32"
-        self._features, self._ensemble = detector.features, detector.build()
+        self._features, self._task, self._ensemble = detector.features, detector.task, detector.build()
         self.network = Network(self._ensemble, worker, precision or native, compiled)
 
     def save(self, recordings: Iterable[Recording], saved: SavedScores) -> Iterator[tuple[str, str]]:
@@ -107,24 +109,28 @@ class Scorer:
             yield one, None
 
     def _advance(self, underway: deque[_Underway], waiting: list[Tensor], n_rows: int) -> list[Tensor]:
-        """Scores the first rows that wait, hands their logits out, and gives the rest."""
+        """Scores the first rows that wait, hands their scores out, and gives the rest."""
         inputs = torch.cat(waiting)
         on_device = to_device(inputs[:n_rows], self.network.worker.device)
-        logits = self.network.logits(lambda rows: on_device[torch.from_numpy(rows)], n_rows)
+        scores = self.network.collect(
+            lambda rows: on_device[torch.from_numpy(rows)],
+            n_rows,
+            lambda output, _: self._ensemble.findings(output),
+        ).numpy()
         for one in underway:
-            own, logits = logits[: one.n_waiting], logits[one.n_waiting :]
+            own, scores = scores[: one.n_waiting], scores[one.n_waiting :]
             if len(own):
-                one.logits.append(own)
+                one.scores.append(self._task.joined([own]))
                 one.n_waiting -= len(own)
         return [inputs[n_rows:]] if n_rows < len(inputs) else []
 
     def _outcome(self, one: _Underway) -> tuple[Recording, Scored | str]:
         if one.error or one.header is None:
             return one.recording, one.error
-        scores = self._ensemble.scores(torch.cat(one.logits))
-        if not scores.isfinite().all():
+        scores = self._task.joined(one.scores)
+        if not np.isfinite(scores).all():
             return one.recording, "the model's scores for it are not finite"
-        return one.recording, Scored(scores.numpy(), one.header.n_samples, one.header.sample_rate)
+        return one.recording, Scored(scores, one.header.n_samples, one.header.sample_rate)
 
 
 def _ahead(items: Iterator[Item]) -> Iterator[Item]:

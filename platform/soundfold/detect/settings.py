@@ -53,7 +53,7 @@ class PredictSettings(Settings):
     @model_validator(mode="after")
     def _no_idle_keys(self) -> Self:
         idle = [f"data.{key}" for key in self.data.model_fields_set.difference(DATA_KEYS)]
-        idle += [f"scoring.{key}" for key in self.scoring.model_fields_set & {"timing_block"}]
+        idle += [f"scoring.{key}" for key in self.scoring.model_fields_set & {"timing_block", "rule", "iou"}]
         if idle:
             raise ValueError(f"{min(idle)} has no part in prediction")
         return self

@@ -7,6 +7,7 @@ once. An export is refused unless the two agree.
 import math
 from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -15,6 +16,11 @@ from torch.overrides import TorchFunctionMode
 from soundfold.detect.bundle import Detector
 from soundfold.features.frames import FLOOR_SAMPLE_FRAMES, SILENCE_DB, mel_filters
 from soundfold.features.gathering import normalize
+from soundfold.features.grid import grid_to_hz
+from soundfold.models.suppression import suppress
+
+HEIGHT_STEPS = 4096
+"""A box's band is looked up in a table with this many steps to the grid's height, whatever the scale."""
 
 
 def _at_least(size: int, least: int) -> int:
@@ -49,10 +55,13 @@ class WaveformDetector(nn.Module):
         bins = torch.tensor(range(spec.n_fft // 2 + 1) if spec.n_mels else spec.linear_bins)
         angle = (bins[:, None] * torch.arange(spec.n_fft) % spec.n_fft).double() * (2 * math.pi / spec.n_fft)
         basis = torch.cat([angle.cos(), angle.sin()]) * torch.hann_window(spec.n_fft)
+        self.heights_hz = nn.Buffer(
+            torch.from_numpy(grid_to_hz(spec, np.linspace(-1, 2, 3 * HEIGHT_STEPS + 1)))
+        )
         self.basis = nn.Buffer(basis.float()[:, None])
 
-    def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
-        """From samples at the features' rate to scores (windows, classes), and each window's start in seconds."""
+    def forward(self, waveform: Tensor) -> tuple[Tensor, ...]:
+        """From samples at the features' rate to scores (windows, classes), each window's start, and any boxes."""
         features, spec = self.features, self.features.frames
         frames_db = self._frames_db(waveform)
         n_frames, window, hop = frames_db.shape[0], features.window_frames, features.hop_frames
@@ -67,8 +76,25 @@ class WaveformDetector(nn.Module):
             floor_db = floors_db[centre * floors_db.shape[0] // n_frames, None]
         inputs = normalize(taken, floor_db, features.normalize) * (frame < n_frames)[..., None]
         with PlainPooling():
-            scores = self.ensemble.scores(self.ensemble(inputs.transpose(1, 2)[:, None]).logits)
-        return scores, (start * spec.stft_hop).double() / spec.sample_rate
+            output = self.ensemble(inputs.transpose(1, 2)[:, None])
+        scores, start_s = (
+            self.ensemble.scores(output.logits),
+            (start * spec.stft_hop).double() / spec.sample_rate,
+        )
+        if output.candidates is None:
+            return scores, start_s
+        return scores, start_s, self._placed(suppress(output.candidates), start_s, waveform.shape[0])
+
+    def _placed(self, boxes: Tensor, start_s: Tensor, n_samples: int) -> Tensor:
+        """From the grid to `start_s, end_s, low_hz, high_hz, class, score`, of shape (windows, members, boxes, 6)."""
+        spec, boxes = self.features.frames, boxes.double()
+        window_s = self.features.window_frames * spec.stft_hop / spec.sample_rate
+        times_s = start_s[:, None, None, None] + boxes[..., 0:4:2].clamp(0, 1) * window_s
+        times_s = torch.minimum(times_s, torch.full((), n_samples).double() / spec.sample_rate)
+        band_hz = self.heights_hz[
+            ((boxes[..., 1:4:2] + 1) * HEIGHT_STEPS).round().long().clamp(0, 3 * HEIGHT_STEPS)
+        ]
+        return torch.cat([times_s, band_hz, boxes[..., 4:]], -1)
 
     def _frames_db(self, waveform: Tensor) -> Tensor:
         spec, n_samples = self.features.frames, waveform.shape[0]

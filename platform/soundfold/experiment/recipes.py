@@ -9,7 +9,6 @@ from soundfold.hashing import digest
 from soundfold.losses.building import Objective
 from soundfold.models import pretrained
 from soundfold.models.building import Architecture, Size, measure
-from soundfold.models.settings import TimmSettings
 from soundfold.plugins import Plugin, PluginSettings
 from soundfold.settings import Settings
 from soundfold.training.files import WEIGHTS
@@ -24,17 +23,13 @@ class Recipes:
         self._classes, self._store = classes, store
         self._plugins: dict[str, Plugin] = {}
         self._sizes: dict[str, Size] = {}
-        self._starts: dict[str, str] = {}
+        self._starts: dict[str, str | None] = {}
 
     def recipe(self, settings: Experiment, features: Features) -> Recipe:
         architecture = Architecture(
             settings.model, features.shape, len(self._classes), self._plugin(settings.model)
         )
-        start = None
-        if self._store and settings.train.start:
-            start = self._start(settings.train.start, architecture)
-        elif self._store and isinstance(settings.model, TimmSettings) and settings.model.pretrained:
-            start = pretrained.fetch(settings.model, storage.join(self._store, "pretrained"))
+        start = self._start(settings.train.start, architecture) if self._store else None
         return Recipe(
             architecture, Objective(settings.loss, self._plugin(settings.loss)), settings.train, start
         )
@@ -55,15 +50,21 @@ class Recipes:
         ]
         for table in ("possible", "listed", "context"):  # What they say is in each trial's supervision.
             parts[0].pop(table, None)
-        if start := settings.train.start and self.recipe(settings, features).start:
-            parts[-1]["start"] = start.rpartition("/")[2]  # It is named by its contents.
+        for part, key in ((parts[1], "darknet"), (parts[-1], "start")):
+            if key in part and (start := self.recipe(settings, features).start):
+                part[key] = start.rpartition("/")[2]  # It is named by its contents.
         return digest(METHOD, settings.task, self._classes, asdict(features), *parts)
 
-    def _start(self, folder: str, architecture: Architecture) -> str:
+    def _start(self, folder: str | None, architecture: Architecture) -> str | None:
+        """The weights of the model in `folder`, or else any published ones that the settings ask for."""
         key = digest(folder, self._identity(architecture.settings), architecture.shape)
         if key not in self._starts:
-            source, copies = storage.join(folder, WEIGHTS), storage.join(str(self._store), "pretrained")
-            self._starts[key] = pretrained.adopt(source, architecture.build(), copies)
+            copies = storage.join(str(self._store), "pretrained")
+            self._starts[key] = (
+                pretrained.adopt(storage.join(folder, WEIGHTS), architecture.build(), copies)
+                if folder
+                else pretrained.fetch(architecture, copies)
+            )
         return self._starts[key]
 
     def _identity(self, settings: Settings) -> dict[str, object]:

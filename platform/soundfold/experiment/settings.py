@@ -1,6 +1,6 @@
 """An experiment: every part's settings, and those of the sweep and of where it runs."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -10,11 +10,14 @@ from soundfold.corpus.synthetic import SyntheticSettings
 from soundfold.experiment.cluster_settings import ClusterSettings
 from soundfold.features.settings import FeatureSettings, LabelSettings
 from soundfold.folds.settings import FoldSettings
-from soundfold.losses.settings import AnyLoss, BceSettings
-from soundfold.models.settings import AnyModel, ArpanSettings
+from soundfold.losses.settings import AnyLoss, BceSettings, YoloLossSettings
+from soundfold.models.settings import AnyModel, ArpanSettings, task_of
 from soundfold.scoring.settings import ScoringSettings
+from soundfold.scoring.tasks import TASKS, Task, TaskName
 from soundfold.settings import Settings
 from soundfold.training.settings import TrainSettings
+
+BOX_DEFAULTS = {"model": "yolo-tiny", "loss": "yolo"}
 
 
 class Range(Settings):
@@ -84,7 +87,8 @@ class Experiment(Settings):
     )
     """Generates a corpus, if `data.root` names none: of whale calls, or with the key `species` of birds."""
     labels: LabelSettings = LabelSettings()
-    task: Literal["presence"] = "presence"
+    task: TaskName = "presence"
+    """Whether a window holds a call, or where in time and frequency each call lies."""
     features: FeatureSettings = FeatureSettings()
     folds: FoldSettings = FoldSettings()
     model: AnyModel = ArpanSettings()
@@ -97,3 +101,36 @@ class Experiment(Settings):
     cluster: ClusterSettings = ClusterSettings()
     tracking: TrackingSettings = TrackingSettings()
     seed: NonNegativeInt = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_suit_task(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or values.get("task") != "boxes":
+            return values
+        given = {key: values.get(key, {}) for key in BOX_DEFAULTS}
+        return values | {
+            key: {"name": BOX_DEFAULTS[key]} | own for key, own in given.items() if isinstance(own, dict)
+        }
+
+    @model_validator(mode="after")
+    def _settings_suit_task(self) -> Self:
+        boxes, usual = self.task == "boxes", ScoringSettings()
+        if task_of(self.model) != self.task:
+            mend = "set model.name=yolo-tiny" if boxes else "set task=boxes"
+            raise ValueError(f"the YOLO models, and no others, find boxes; {mend}")
+        if isinstance(self.loss, YoloLossSettings) != boxes:
+            raise ValueError("loss.name=yolo is the loss of task=boxes, and of no other task")
+        idle = {
+            "scoring.rule": not boxes and self.scoring.rule != usual.rule,
+            "scoring.iou": not boxes and self.scoring.iou is not None,
+            "scoring.most_joined": boxes and self.scoring.most_joined != usual.most_joined,
+            "train.checkpoint=accuracy": boxes and self.train.checkpoint == "accuracy",
+            "a weak-label regime": boxes and (self.labels.regime != "full" or not self.labels.timed),
+        }
+        if unused := [key for key, is_set in idle.items() if is_set]:
+            raise ValueError(f"{unused[0]} has no part in task={self.task}; leave it out")
+        return self
+
+    @property
+    def scorer(self) -> Task:
+        return TASKS[self.task](self.scoring)

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from soundfold import storage
 from soundfold.corpus import chorus, synthetic
-from soundfold.corpus.l48 import is_l48, read_l48
 from soundfold.corpus.names import some
 from soundfold.corpus.reading import read_corpus
 from soundfold.corpus.records import Corpus, Problem
@@ -40,7 +39,7 @@ def open_corpus(experiment: Experiment, store: str | None = None) -> Corpus:
             else:
                 synthetic.generate(experiment.synthetic, root)
         data = data.model_copy(update={"root": root})
-    return read_l48(data) if is_l48(data) else read_corpus(data, header_cache=store)
+    return read_corpus(data, header_cache=store)
 
 
 def with_derived_features(experiment: Experiment, corpus: Corpus) -> Experiment:
@@ -84,6 +83,10 @@ class Study:
     @classmethod
     def of(cls, experiment: Experiment, corpus: Corpus, skip: NDArray[np.bool_] | None = None) -> "Study":
         """Recordings marked in `skip` get no windows."""
+        if experiment.task == "boxes" and (corpus.calls["whole_file"] | corpus.calls["unknown"]).all():
+            raise UserError(
+                "No call of this corpus has a start and an end, so none has a box. Set task=presence."
+            )
         variants = expand(experiment)
         shared: dict[tuple[Features, Partial], View] = {}
         views, regimes = {}, Regimes(corpus, experiment.data)
@@ -97,7 +100,8 @@ class Study:
             raise UserError(f"The sweep has {study.most_trials:,} trials, and the limit is {MAX_TRIALS:,}.")
         for variant in variants:
             study.timing_fold(variant)
-        study._check_losses()
+        if experiment.task == "presence":  # A box detector also learns from the empty parts of a window.
+            study._check_losses()
         return study
 
     def _check_losses(self) -> None:
@@ -192,5 +196,5 @@ def _view(experiment: Experiment, regimes: Regimes, windows: Windows) -> View:
     )
     shuffled = random_folds(windows, recordings, folds, experiment.seed) if settings.random else []
     shuffled = [fold for fold in shuffled if len(fold.test)]
-    check_folds(windows, folds + shuffled, corpus.classes, settings)
+    check_folds(windows, folds + shuffled, corpus.classes, settings, boxes=experiment.task == "boxes")
     return View(windows, folds, shuffled, regimes)

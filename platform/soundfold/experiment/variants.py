@@ -12,8 +12,8 @@ from soundfold.experiment.merging import nested, overridden
 from soundfold.experiment.settings import Experiment, Range, SweepSettings
 
 MAX_VARIANTS = 1_000
-VARIED = ("features", "labels", "task", "model", "loss", "train", "scoring")
-"""Variants share their data and folds, which is what lets them be compared fold by fold."""
+VARIED = ("features", "labels", "model", "loss", "train", "scoring")
+"""Variants share their task, data and folds, which is what lets them be compared fold by fold."""
 SEARCHED = ("model", "loss", "train")
 """Other features or labels would change the validation score without changing the skill."""
 

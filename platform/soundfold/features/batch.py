@@ -11,8 +11,8 @@ class Batch(NamedTuple):
     labels: Tensor
     """Int8 of shape (windows, classes): 1 present, 0 absent, -1 unknown."""
     calls: Tensor
-    """One row for each piece of a call in the batch, however many each window has: the window's place in
-    the batch, the class, the start and end as shares of the window, and the band in hertz or NaN."""
+    """For `task: boxes`, a row for each piece of a call or of unknown time, however many each window has: the
+    window's place in the batch, the class, the start, end, bottom and top on its grid, and the label."""
     rows: Tensor
     """Each window's number among the trial's training windows, the same in every epoch."""
     recordings: Tensor

@@ -11,7 +11,8 @@ from soundfold.features.settings import Partial
 from soundfold.features.timeline import PRESENT, UNKNOWN, Indices, Marks, Spans
 from soundfold.features.windows import Windows
 
-WINDOW, CLASS, START, END, LOW, HIGH, LABEL = range(7)
+N_COLUMNS = 7
+WINDOW, CLASS, START, END, LOW, HIGH, LABEL = range(N_COLUMNS)
 """The columns of `grid_boxes`."""
 
 

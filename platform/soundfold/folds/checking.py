@@ -1,18 +1,25 @@
 """Whether each fold has what training needs. Test blocks are not looked at: they may lack any class."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from soundfold.corpus.names import some
 from soundfold.errors import UserError
 from soundfold.features.regimes import Supervision
-from soundfold.features.timeline import ABSENT, PRESENT, UNKNOWN
+from soundfold.features.timeline import ABSENT, PRESENT, UNKNOWN, Timeline
 from soundfold.features.windows import Windows
 from soundfold.folds.schemes import Fold
 from soundfold.folds.settings import FoldSettings
 
 
 def check_folds(
-    windows: Windows, folds: list[Fold], classes: tuple[str, ...], settings: FoldSettings
+    windows: Windows,
+    folds: list[Fold],
+    classes: tuple[str, ...],
+    settings: FoldSettings,
+    *,
+    boxes: bool = False,
 ) -> None:
     """Both sides of each fold need calls, and validation needs something to set them against."""
     mend = "Add recordings at the other blocks" + (", or lower folds.inner" if settings.inner > 2 else "")
@@ -30,8 +37,10 @@ def check_folds(
                     f"{where} has no call of {some(missing, 10)} to {purpose} on. {mend}; or leave rare "
                     "classes out of data.classes; or set folds.missing_class=allow to score them regardless."
                 )
+        if boxes:
+            _check_boxes(windows, fold, classes)
         # Several classes can be ranked against each other, even if none is known to be absent.
-        if len(classes) == 1 and not (windows.labels[fold.val] == ABSENT).any():
+        elif len(classes) == 1 and not (windows.labels[fold.val] == ABSENT).any():
             raise UserError(
                 f"{where} has no window known to be without a call to validate on. {mend}, or shorten "
                 "features.window_s. `soundfold inspect` shows what time counts as reviewed."
@@ -42,6 +51,23 @@ def check_folds(
                 "Some labels name a whole recording, so its windows cannot be divided between training and "
                 "validation. Set folds.inner_by=recordings."
             )
+
+
+def _check_boxes(windows: Windows, fold: Fold, classes: tuple[str, ...]) -> None:
+    timeline = windows.timeline
+    for purpose, rows in (("train", fold.train), ("validate", fold.val)):
+        if not (timeline.label(*windows.span(rows), windows.partial) == PRESENT).any():
+            raise UserError(
+                f"{_name(fold)} has no call with a start and an end to {purpose} on, and a label for a whole "
+                "recording places no box. Add such calls, or set task=presence."
+            )
+    uncalled = replace(timeline, calls=Timeline.blank(timeline.n_samples, windows.features).calls)
+    reviewed = (uncalled.label(*windows.span(fold.train), "absent") == ABSENT).any(axis=0)
+    if not reviewed.all():
+        raise UserError(
+            f"{_name(fold)} has no training window in which every call of {classes[reviewed.argmin()]} was marked, "
+            "so nothing would teach the model where there is none. `soundfold inspect` shows what counts as reviewed."
+        )
 
 
 def check_pushed_down(

@@ -16,8 +16,10 @@ from soundfold.losses.settings import (
     LargeLossSettings,
     RoleSettings,
     WeakSettings,
+    YoloLossSettings,
 )
 from soundfold.losses.single_positive import SinglePositive
+from soundfold.losses.yolo import YoloLoss
 from soundfold.plugins import Plugin, PluginSettings
 from soundfold.settings import Settings
 
@@ -39,6 +41,8 @@ class Objective:
                 return SinglePositive(self.settings)
             case LargeLossSettings():
                 return LargeLoss(self.settings, training_set)
+            case YoloLossSettings():
+                return YoloLoss(self.settings.box_weight, self.settings.ignore_iou)
             case PluginSettings() if self.plugin:
                 return self.plugin.build(training_set, **self.settings.options)  # type: ignore[no-any-return]
         raise TypeError(f"{self.settings!r} describes no loss")

@@ -74,6 +74,16 @@ class LargeLossSettings(Settings):
     """The share of a batch's unknown labels that each epoch after the first adds to the large ones."""
 
 
+class YoloLossSettings(Settings):
+    """For `task: boxes`: the complete IoU of each call's boxes, and the cross-entropy of every score."""
+
+    name: Literal["yolo"] = "yolo"
+    box_weight: NonNegativeFloat = 5.0
+    """Of the boxes' term against the scores'."""
+    ignore_iou: Annotated[float, Field(gt=0, le=1)] = 0.7
+    """A box that overlaps a call by more than this costs nothing as a false one."""
+
+
 LOSSES: dict[str, type[Settings]] = {
     "bce": BceSettings,
     "an": AnSettings,
@@ -81,6 +91,7 @@ LOSSES: dict[str, type[Settings]] = {
     "ls": LsSettings,
     "em": EmSettings,
     "role": RoleSettings,
+    "yolo": YoloLossSettings,
     **dict.fromkeys(("ll-r", "ll-ct", "ll-cp"), LargeLossSettings),
 }
 

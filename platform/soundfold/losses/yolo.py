@@ -50,8 +50,10 @@ class YoloLoss(Loss):
         in_doubt = ~is_call & (cells[:, 0] < wanted[..., 2]) & (cells[:, 2] > wanted[..., 0])
         positive = by_class(owns)
         excused = by_class(in_doubt | (is_call & (iou > self._ignore_iou)))
+        # A box that fits better aims at a higher score, so that suppression keeps the right one.
+        aim = by_class(owns * (1 + iou.detach()) / 2)
         scoring = functional.binary_cross_entropy_with_logits(
-            candidates.logits, positive, torch.maximum(positive, 1 - excused), reduction="none"
+            candidates.logits, aim, torch.maximum(positive, 1 - excused), reduction="none"
         )
         fitting = (owns * (1 - _complete_iou(iou, boxes, wanted))).sum(1)
         return scoring.sum((1, 2)).index_add(0, window, self._box_weight * fitting)

@@ -13,13 +13,16 @@ class Candidates(NamedTuple):
     """Every box that a detector proposes, as `start, low, end, high` on the window's grid, in float32."""
 
     boxes: Tensor
-    """Shape (windows, candidates, 4)."""
+    """Shape (windows, candidates, 4). An ensemble's have an axis for its members after the first."""
     logits: Tensor
     """Shape (windows, candidates, classes)."""
     cells: Tensor
     """Shape (candidates, 4): the cell in which each looks for a call's centre."""
     anchors: Tensor
     """Shape (candidates, 2): the width and height that each starts from."""
+    nms_iou: float
+    most_boxes: int
+    """How they are to be thinned out, as `YoloSettings` has it."""
 
 
 class Output(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt, SerializeAsAny, model_validator
 
 from soundfold.plugins import PluginSettings
+from soundfold.scoring.tasks import TaskName
 from soundfold.settings import Settings
 
 Width = Annotated[int, Field(ge=1, le=512)]
@@ -106,6 +107,10 @@ def _by_name(values: Any) -> Any:
         return YoloSettings.model_validate(values)
     own: dict[str, type[Settings]] = {"arpan": ArpanSettings, "cnn": CnnSettings}
     return own.get(name, PluginSettings if ":" in name else TimmSettings).model_validate(values)
+
+
+def task_of(model: Settings) -> TaskName:
+    return "boxes" if isinstance(model, YoloSettings) else "presence"
 
 
 AnyModel = Annotated[SerializeAsAny[Settings], BeforeValidator(_by_name)]

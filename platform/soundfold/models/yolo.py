@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from soundfold.models.anchors import Anchors, Sizes, fit_anchors
 from soundfold.models.output import Candidates, Output, Shape
 from soundfold.models.settings import COARSEST_STRIDE, YoloSettings
 from soundfold.models.yolo_bodies import CspDarknet53, Resnet50, Tiny
@@ -20,9 +21,6 @@ PRIOR = 0.005
 class Yolo(nn.Module):
     """With `download`, a backbone from timm gets the hub's weights. Without it, nothing is contacted."""
 
-    anchors: Tensor
-    """Widths and heights in cells of the resized input, smallest first. A buffer, so it goes with the weights."""
-
     def __init__(
         self, settings: YoloSettings, shape: Shape, n_classes: int, *, download: bool = False
     ) -> None:
@@ -34,12 +32,17 @@ class Yolo(nn.Module):
             _Head(channels, self._per_head, n_classes) for channels in self.body.channels
         )
         sides = 2.0 * torch.tensor(self.body.strides).repeat_interleave(self._per_head)
-        self.register_buffer("anchors", sides[:, None].repeat(1, 2))
-        self._cells: Tensor
-        self._anchor: Tensor
-        cells, anchor = self._lay_out()
-        self.register_buffer("_cells", cells, persistent=False)
-        self.register_buffer("_anchor", anchor, persistent=False)
+        self.anchors = nn.Buffer(sides[:, None].repeat(1, 2))
+        """Widths and heights in cells of the resized input, smallest first. They are saved with the weights."""
+        self._cells, self._anchor = (nn.Buffer(table, persistent=False) for table in self._lay_out())
+        self._extent = nn.Buffer(torch.tensor(self.size[::-1]), persistent=False)
+        self._thinning = settings.nms_iou, settings.most_boxes
+
+    def fit_anchors(self, boxes: Sizes) -> Anchors:
+        """Takes the anchors that suit boxes of these sizes on the grid."""
+        fitted = fit_anchors(boxes * self.size[::-1], len(self.anchors))
+        self.anchors.copy_(torch.from_numpy(fitted.sizes))
+        return fitted
 
     def forward(self, inputs: Tensor) -> Output:
         if inputs.shape[2:] != self.size:
@@ -52,8 +55,7 @@ class Yolo(nn.Module):
         return Output(candidates.logits.amax(1), maps[-1].mean((2, 3)), candidates=candidates)
 
     def _decode(self, raw: Tensor) -> Candidates:
-        extent = torch.tensor(self.size[::-1], device=raw.device)
-        cells, anchors = self._cells / extent.repeat(2), self.anchors[self._anchor] / extent
+        cells, anchors = self._cells / self._extent.repeat(2), self.anchors[self._anchor] / self._extent
         first, last = cells[:, :2], cells[:, 2:]
         centre = (first + last) / 2 + (raw[..., :2].sigmoid() - 0.5) * REACH * (last - first)
         half = anchors * raw[..., 2:4].clamp(-MOST_STRETCH, MOST_STRETCH).exp() / 2
@@ -61,7 +63,9 @@ class Yolo(nn.Module):
         any_call, of_class = raw[..., 4:5], raw[..., 5:]
         logits = of_class - functional.softplus(of_class - functional.softplus(any_call))
         logits = logits + functional.logsigmoid(any_call)
-        return Candidates(torch.cat([centre - half, centre + half], -1), logits, cells, anchors)
+        return Candidates(
+            torch.cat([centre - half, centre + half], -1), logits, cells, anchors, *self._thinning
+        )
 
     def _lay_out(self) -> tuple[Tensor, Tensor]:
         """Each candidate's cell and anchor: head by head, row by row, column by column."""

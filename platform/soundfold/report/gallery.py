@@ -1,6 +1,7 @@
 """A variant's worst mistakes on held-out blocks, each as the model saw it and with what it looked at."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache, partial
@@ -49,22 +50,26 @@ def gallery(run: Findings, variant: str, *, trust: bool = False) -> list[Part]:
     mistakes = worst_mistakes(run, variant)
     if mistakes.empty:
         return [Text(f"The predictions of {variant} in this folder hold no mistake on a held-out block.")]
-    key, kept = digest(run.manifest.key, mistakes.to_csv()), storage.read_json(run.folder.path(KEPT)) or {}
-    notes: list[str] = []
-    if kept.get("key") == key:
-        cards = [Card(**card) for card in kept["cards"]]
-    else:
-        cards = _cards(run, variant, mistakes, trust, notes)
-        if not notes:
-            with suppress(UserError, OSError):  # The folder may be somebody else's.
-                storage.write(
-                    run.folder.path(KEPT), json.dumps({"key": key, "cards": list(map(asdict, cards))})
-                )
+    cards, notes = kept_cards(run, mistakes, partial(_cards, run, variant, mistakes, trust))
     groups = [
         Cards(title, [card for card, its in zip(cards, mistakes["label"], strict=True) if its == label])
         for label, title in KINDS.items()
     ]
     return [*(Text(note, "aside") for note in notes[:1]), *(group for group in groups if group.cards)]
+
+
+def kept_cards(
+    run: Findings, shown: pd.DataFrame, draw: Callable[[list[str]], list[Card]]
+) -> tuple[list[Card], list[str]]:
+    """The cards for these rows, and the notes that `draw` made of why a picture is missing."""
+    key, kept = digest(run.manifest.key, shown.to_csv()), storage.read_json(run.folder.path(KEPT)) or {}
+    if kept.get("key") == key:
+        return [Card(**card) for card in kept["cards"]], []
+    cards = draw(notes := list[str]())
+    if not notes:
+        with suppress(UserError, OSError):  # The folder may be somebody else's.
+            storage.write(run.folder.path(KEPT), json.dumps({"key": key, "cards": list(map(asdict, cards))}))
+    return cards, notes
 
 
 def _mistakes(run: Findings, variant: str, trials: list[str]) -> pd.DataFrame:
@@ -109,7 +114,7 @@ def _cards(run: Findings, variant: str, mistakes: pd.DataFrame, trust: bool, not
     """Adds to `notes` why a picture is missing."""
     features = derive(FeatureSettings(**run.variants[variant].settings["features"]), None)
     band = hertz(features.frames.high_hz), hertz(features.frames.low_hz)
-    detector_of, root, cards = cache(partial(load_detector, trust=trust)), _audio_root(run), []
+    detector_of, root, cards = cache(partial(load_detector, trust=trust)), audio_root(run), []
     audible = True
     for row in mistakes.to_dict("records"):
         images = {}
@@ -131,7 +136,7 @@ def _cards(run: Findings, variant: str, mistakes: pd.DataFrame, trust: bool, not
     return cards
 
 
-def _audio_root(run: Findings) -> str:
+def audio_root(run: Findings) -> str:
     """A synthetic corpus lies in the store, and so moves with the run folder."""
     corpus = run.manifest.corpus
     if not corpus.synthetic:

@@ -6,6 +6,7 @@ from typing import Any
 
 from soundfold.report.findings import Findings
 from soundfold.report.parts import counted, listed
+from soundfold.scoring.settings import ScoringSettings
 
 Settings = Mapping[str, Any]
 """A variant's settings, as the manifest holds them."""
@@ -24,7 +25,14 @@ _SCHEDULES = {
 _CHECKPOINTS = {
     "ap": "the epoch with the best validation AP",
     "accuracy": "the epoch with the best validation accuracy",
+    "loss": "the epoch with the lowest validation loss",
     "last": "the last epoch",
+}
+_OPTIMIZERS = {"adam": "Adam", "sgd": "SGD (momentum 0.9)", "rmsprop": "RMSProp"}
+_RULES = {
+    "boxes": "In order of score, each took its class's free annotation of highest IoU, if at least {}",
+    "time": "In order of score, each took its class's free annotation of highest IoU in time, if at least {}",
+    "biodcase": "As in BioDCASE, each took its class's free annotation of highest IoU in time, if above {}",
 }
 _PARTIAL = {"unknown": "were left out", "present": "counted as positive", "absent": "counted as negative"}
 _INNER = {
@@ -127,12 +135,12 @@ def _training(run: Findings, settings: Settings) -> list[str]:
         f"samples, hop {features['stft_hop']}, {scale} over {features['low_hz']:g}-{features['high_hz']:g} Hz), cut "
         f"into windows of {features['window_s']:g} s every {features['hop_s']:g} s{tail}.",
         f"For normalisation, {_NORMALIZED.get(features['normalize'], '{normalize} was used').format(**features)}.",
-        "A window was positive if it held half of a call or a call filled half of it; windows with a smaller piece "
-        f"{_PARTIAL[settings['labels']['partial']]}.",
+        _targets(settings),
         *([] if regime == "full" else [f"Training labels were reduced to the regime {regime}."]),
         f"The model, {_named(settings['model'])}, was trained with the loss {_named(settings['loss'])} for "
         f"{counted(train['epochs'], 'epoch')} in batches of {train['batch_size'] or 'up to 64'} and in "
-        f"{train['precision']}, by Adam with decoupled weight decay {train['weight_decay']:g} and a learning rate of "
+        f"{train['precision']}, by {_OPTIMIZERS[train['optimizer']]} with decoupled weight decay "
+        f"{train['weight_decay']:g} and a learning rate of "
         f"{train['lr']:g}, {_SCHEDULES[train['schedule']]}.",
         f"Each epoch drew {train['negatives']:.0%} of the windows without a call anew"
         + (f", and windows were {listed(augmented)}." if augmented else "."),
@@ -150,6 +158,19 @@ def _training(run: Findings, settings: Settings) -> list[str]:
     ]
 
 
+def _targets(settings: Settings) -> str:
+    partial = _PARTIAL[settings["labels"]["partial"]]
+    if settings["task"] == "boxes":
+        return (
+            "A call was a target in each window that held half of it or was half filled by it; smaller pieces "
+            f"{partial}. Anchors came from k-means by IoU over each fold's training boxes."
+        )
+    return (
+        "A window was positive if it held half of a call or a call filled half of it; windows with a smaller piece "
+        f"{partial}."
+    )
+
+
 def _named(section: Settings) -> str:
     options = ", ".join(
         f"{key} {_value(value)}" for key, value in flattened(section).items() if key != "name"
@@ -158,11 +179,22 @@ def _named(section: Settings) -> str:
 
 
 def _scores(run: Findings) -> str:
-    joined = run.variants[run.manifest.reference].settings["scoring"]["most_joined"]
+    settings = run.variants[run.manifest.reference].settings
+    scoring = ScoringSettings.model_validate(settings["scoring"])
+    if settings["task"] == "boxes":
+        matching = (
+            "After non-maximum suppression, the boxes of overlapping windows were merged into detections. "
+            f"{_RULES[scoring.rule].format(scoring.least_iou)}, and the others were false. Average precision (AP) is "
+            "the area under the precision envelope, and mAP its mean over IoU 0.1 to 0.9."
+        )
+    else:
+        matching = (
+            "Average precision (AP) is over windows, without interpolation. For call-level scores, "
+            f"{f'up to {scoring.most_joined} ' if scoring.most_joined else ''}adjacent flagged windows formed a "
+            "detection, and a call was found if a detection overlapped it."
+        )
     return (
-        "Average precision (AP) is over windows, without interpolation. For call-level scores, "
-        f"{f'up to {joined} ' if joined else ''}adjacent flagged windows formed a detection, and a call was found if "
-        "a detection overlapped it. False alarms are per hour of reviewed audio; those at a given recall read their "
+        f"{matching} False alarms are per hour of reviewed audio; those at a given recall read their "
         "threshold off the test block. Stability is the population standard deviation over a block's folds. Macro "
         "averages weight blocks equally, and micro averages by their calls."
     )

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from soundfold.report import curves, figures, learning, protocol, verdict, weak
+from soundfold.report import boxes, curves, figures, learning, protocol, verdict, weak
 from soundfold.report.findings import Findings
 from soundfold.report.gallery import gallery
 from soundfold.report.parts import Menu, Part, Plot, Points, Rows, Text, listed
@@ -209,6 +209,7 @@ def methods(run: Findings) -> list[Part]:
 
 def _overview(run: Findings, stability: Stability) -> list[Part]:
     wanted = [("call", "recall"), ("call", "fp_per_hour"), ("window", "fp_per_hour_r90")]
+    wanted += [("box", "map"), ("box", "recall"), ("box", "fp_per_hour")]
     others = [run.stability(Measure(*key)) for key in wanted if key in run.measures]
     questions = list(verdict.answers(run)["question"].unique())
     rows = []
@@ -278,9 +279,13 @@ SECTIONS: dict[str, Callable[[Findings], list[Part]]] = {
     "Differences": differences,
     "Random split": random_split,
     "Precision and false alarms": operating_points,
+    "Precision by score": boxes.box_curves,
+    "Confusion": boxes.confusion,
+    "Anchors": boxes.anchors,
     "Cost": cost,
     "Loss": losses,
     "Worst mistakes": mistakes,
+    "Boxes on spectrograms": boxes.pictures,
     "Corpus": corpus,
     "Methods": methods,
 }

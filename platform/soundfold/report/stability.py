@@ -14,6 +14,7 @@ MOST_VARIANTS, MOST_BLOCKS = 40, 11
 
 _NAMES = {
     "ap": "AP",
+    "map": "mAP",
     "f1": "F1",
     "recall": "recall",
     "precision": "precision",

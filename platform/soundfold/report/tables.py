@@ -39,6 +39,7 @@ class Metric(NamedTuple):
 
 
 RANKING = [Metric("ap", "AP"), Metric("chance_ap", "Chance", deviation=False)]
+BOX_RANKING = {"ap": "AP", "map": "mAP"}
 AT_THRESHOLD = {"recall": "Rec", "precision": "Pre", "f1": "F1"}
 TIME_FLAGGED = Metric("time_flagged", "Flagged", "call", deviation=False)
 AT_RECALLS = [Metric(f"fp_per_hour_r{percent}", f"R{percent}", format=_amount) for percent in RECALLS_PERCENT]
@@ -63,13 +64,17 @@ BY_CALL = (
     "detections, which flagging much of the time flatters; Flagged is that share of the time."
 )
 BY_WINDOW = "AP, recall, precision and F1 are over windows. Chance is the AP of random scores."
+BY_BOX = (
+    "AP, recall, precision and F1 are over boxes, at the run's IoU, and mAP is the mean AP over IoU 0.1 to 0.9. A "
+    "recall that no threshold reaches has a dash."
+)
 ALARMS_LEGEND = (
-    "False windows an hour. R75 to R90 are at the threshold that gives that recall, in percent, on the test "
+    "False alarms an hour. R75 to R90 are at the threshold that gives that recall, in percent, on the test "
     "block itself. FP/h is at the trial's own threshold, which was fixed before testing."
 )
 AVERAGES_LEGEND = (
     "Micro weights blocks by their calls and macro weights them equally, for deviations too. R90 is false "
-    "windows an hour at 90% recall on the test block."
+    "alarms an hour at 90% recall on the test block."
 )
 EFFICIENCY_LEGEND = (
     "With statistics counts batch norm's running means and variances as parameters. GFLOP is for one "
@@ -95,10 +100,14 @@ def paper_tables(summary: pd.DataFrame, efficiency: pd.DataFrame) -> dict[str, s
         by_call = rows.loc[(rows["level"] == "call") & (rows["metric"] == "recall"), "mean"].notna().any()
         level, legend, beside = ("call", BY_CALL, [TIME_FLAGGED]) if by_call else ("window", BY_WINDOW, [])
         scores = [*RANKING, *(Metric(*names, level) for names in AT_THRESHOLD.items()), *beside]
+        at_recalls, alarms = AT_RECALLS, ALARMS
+        if (rows["level"] == "box").any():
+            legend, scores = BY_BOX, [Metric(*names, "box") for names in (BOX_RANKING | AT_THRESHOLD).items()]
+            *at_recalls, alarms = (metric._replace(level="box") for metric in (*AT_RECALLS, ALARMS))
         layouts = {
             "performance": ("Performance by block", legend, blocks, scores),
-            "false_alarms": ("False alarms by block", ALARMS_LEGEND, blocks, [*AT_RECALLS, ALARMS]),
-            "overall": ("All blocks", f"{legend} {AVERAGES_LEGEND}", AVERAGES, [*scores, AT_RECALLS[-1]]),
+            "false_alarms": ("False alarms by block", ALARMS_LEGEND, blocks, [*at_recalls, alarms]),
+            "overall": ("All blocks", f"{legend} {AVERAGES_LEGEND}", AVERAGES, [*scores, at_recalls[-1]]),
         }
         for stem, (title, explained, scopes, metrics) in layouts.items():
             figures = _figures(rows, failed[list(scopes)], metrics)

@@ -24,6 +24,8 @@ def lead(run: Findings) -> str:
         return f"No verdict: {'every variant has a failed trial' if run.n_failed else 'no block has an AP'}."
     chance = run.headline.chance("macro")[chosen]
     score = f"AP {earned:.3f} on held-out blocks, where chance is {chance:.3f}"
+    if run.headline.measure.level == "box":  # A random box is next to never true.
+        chance, score = 0, f"box AP {earned:.3f} on held-out blocks"
     if earned - chance < NEAR_CHANCE * (1 - chance):
         earner = "the model" if len(run.variants) == 1 else "choosing on validation"
         return f"Nothing here is fit to use: {earner} earned {score}."
@@ -125,13 +127,13 @@ def _worst(stability: Stability, variant: str) -> str:
 
 
 def _in_use(run: Findings) -> str:
-    level = "call" if Measure("call", "recall") in run.measures else "window"
+    level = next((name for name in ("box", "call") if Measure(name, "recall") in run.measures), "window")
     wanted = [Measure(level, "recall"), Measure(level, "fp_per_hour")]
     if not set(wanted) <= set(run.measures):
         return ""
     recall, alarms = (run.stability(measure).spread.loc[(run.focus, "macro"), "mean"] for measure in wanted)
     own = run.trials[(run.trials["variant"] == run.focus) & (run.trials["level"] == level)]
-    found = "calls" if level == "call" else "positive windows"
+    found = "positive windows" if level == "window" else "calls"
     flagged = f", flagging {own['time_flagged'].mean():.0%} of the time" if level == "call" else ""
     return (
         f"At thresholds fixed before testing, it finds {recall:.0%} of {found} "

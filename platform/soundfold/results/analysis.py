@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import asdict
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -18,9 +19,8 @@ from soundfold.results.scorebook import METRICS, Scorebook, Scored
 from soundfold.scoring.choice import choose
 from soundfold.scoring.comparison import Resamples, compare
 from soundfold.scoring.effects import component_effects
-from soundfold.scoring.resampling import resampled_ap
 from soundfold.scoring.variance import variance_sources
-from soundfold.scoring.windows import class_curves
+from soundfold.scoring.windows import Scores, pooled
 from soundfold.training import files
 
 Key = TypeVar("Key", bound=Hashable)
@@ -44,36 +44,35 @@ def comparisons(
 def ensembles(book: Scorebook, planned: list[Planned]) -> pd.DataFrame:
     """The mean score of a block's inner models, at the mean of their thresholds."""
     keys, rows = ["variant", "test_block", "repeat"], []
-    for key, members, scored in _whole_groups(book, planned, lambda one: (*one.key[:2], one.key.repeat)):
+    for key, members, scored in whole_groups(book, planned, lambda one: (*one.key[:2], one.key.repeat)):
         if len(members) > 1:
-            windows, settings = members[0].stored.windows, members[0].settings
-            val_labels = np.concatenate([windows.labels[member.fold.val] for member in members])
-            val = class_curves(val_labels, np.concatenate([one.val for one in scored]))
-            cuts = [
-                [row["threshold"] for row in book.rows[one] if row["level"] == "window"] for one in members
-            ]
-            scores = np.mean([one.test for one in scored], axis=0)
-            truth = book.truth(windows, members[0].fold)
-            metrics = truth.metrics(scores, np.mean(np.array(cuts), axis=0).tolist(), val, settings.scoring)
+            windows, task = members[0].stored.windows, members[0].settings.scorer
+            curves = (
+                task.curves(windows, one.fold.val, own.val) for one, own in zip(members, scored, strict=True)
+            )
+            val = list(map(pooled, zip(*curves, strict=True)))
+            scores, cuts = together(book, members, scored)
+            metrics = task.metrics(book.truth(windows, members[0].fold), scores, cuts, val)
             rows += [dict(zip(keys, key, strict=True)) | row for row in metrics]
     return pd.DataFrame(rows, columns=[*keys, "class", "level", *METRICS, "calls"])
+
+
+def together(book: Scorebook, members: list[Planned], scored: list[Scored]) -> tuple[Scores, list[float]]:
+    """The test scores of these trials as one ensemble, and the mean of their thresholds."""
+    cuts = np.mean([book.thresholds(one) for one in members], axis=0)
+    return members[0].settings.scorer.ensemble([one.test for one in scored]), cuts.tolist()
 
 
 def random_split(book: Scorebook, planned: list[Planned], shuffled: list[Planned]) -> pd.DataFrame:
     """The AP of models that heard the test block and of models that did not, on the very same windows."""
     blocked, rows = {one.key: one for one in planned}, []
-    for (variant, block), members, scored in _whole_groups(book, shuffled, lambda one: one.key[:2]):
+    for (variant, block), members, scored in whole_groups(book, shuffled, lambda one: one.key[:2]):
         for member, theirs in zip(members, scored, strict=True):
             if (ours := Scored.read(blocked[member.key])) is None:
                 continue
-            labels = member.stored.windows.labels[member.fold.test]
+            curves_of = partial(member.settings.scorer.curves, member.stored.windows, member.fold.test)
             same = np.searchsorted(blocked[member.key].fold.test, member.fold.test)
-            curves = zip(
-                book.classes,
-                class_curves(labels, ours.test[same]),
-                class_curves(labels, theirs.test),
-                strict=True,
-            )
+            curves = zip(book.classes, curves_of(ours.test[same]), curves_of(theirs.test), strict=True)
             rows += [(variant, name, block, *(c.average_precision() for c in pair)) for name, *pair in curves]
     folds = pd.DataFrame(rows, columns=["variant", "class", "scope", "blocked_ap", "random_ap"])
     blocks = folds.groupby(["variant", "class", "scope"], sort=False, as_index=False).mean()
@@ -117,17 +116,16 @@ def _resamples(study: Study, book: Scorebook, planned: list[Planned]) -> Resampl
         for fold in view.folds:
             units[fold.test_block].update(np.unique(group[view.windows.recording[fold.test]]).tolist())
     resamples = {}
-    for (variant, block), members, scored in _whole_groups(book, planned, lambda one: one.key[:2]):
+    for (variant, block), members, scored in whole_groups(book, planned, lambda one: one.key[:2]):
         windows, rows = members[0].stored.windows, members[0].fold.test
-        unit = np.searchsorted(sorted(units[block]), group[windows.recording[rows]])
-        scores = np.stack([one.test for one in scored])
-        resamples[variant, block] = resampled_ap(
-            windows.labels[rows], scores, unit, len(units[block]), study.experiment.seed
+        unit, scores = np.searchsorted(sorted(units[block]), group), [one.test for one in scored]
+        resamples[variant, block] = members[0].settings.scorer.resampled(
+            windows, rows, scores, unit, len(units[block]), study.experiment.seed
         )
     return resamples
 
 
-def _whole_groups(
+def whole_groups(
     book: Scorebook, planned: Iterable[Planned], key: Callable[[Planned], Key]
 ) -> Iterator[tuple[Key, list[Planned], list[Scored]]]:
     """Each group of trials of which none failed, with their scores, one group in memory at a time."""

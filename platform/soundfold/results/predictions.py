@@ -1,17 +1,18 @@
-"""A trial's `predictions.parquet`: a row for each window and class that it validated or was tested on."""
+"""A trial's `predictions.parquet`: each window and class, or each box, of its validation and its test."""
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
 from soundfold import storage
-from soundfold.experiment.trials import FoldKey
-from soundfold.features.timeline import UNKNOWN, Indices
-from soundfold.features.windows import Windows
+from soundfold.experiment.trials import FoldKey, Planned
+from soundfold.features.identity import annotation_digest
+from soundfold.features.timeline import UNKNOWN, Indices, Labels
 from soundfold.hashing import digest
+from soundfold.scoring.box_truth import in_seconds
+from soundfold.scoring.merging import Detections
 from soundfold.scoring.windows import Scores
 
-ROWS_PER_GROUP = 1_000_000
 SCHEMA = pa.schema(
     {
         "variant": pa.string(),
@@ -27,47 +28,56 @@ SCHEMA = pa.schema(
         "score": pa.float32(),
     }
 )
+BAND = ("low_hz", "high_hz")
+"""The columns that boxes add."""
 
 
 def write_predictions(
     url: str,
-    keys: list[FoldKey],
-    windows: Windows,
+    twins: list[Planned],
     files: list[str],
     classes: tuple[str, ...],
     splits: dict[str, tuple[Indices, Scores]],
 ) -> None:
-    """Writes the rows once for each key, unless the file holds just these already.
+    """Writes the rows once for each place that the trial fills, unless the file holds just these already.
 
     `files` names every recording, and `splits` gives the windows and scores of `val` and `test`.
     """
+    stored, windows = twins[0].stored, twins[0].stored.windows
     used = np.unique(np.concatenate([windows.recording[rows] for rows, _ in splits.values()]))
     names = [files[recording] for recording in used]
-    contents = [part for rows, scores in splits.values() for part in (windows.labels[rows], scores)]
-    fingerprint = digest(keys, names, *contents).encode()
+    contents = [
+        part
+        for rows, scores in splits.values()
+        for part in (windows.labels[rows], annotation_digest(stored, rows), scores)
+    ]
+    places = [(one.key, one.settings.scoring.rule, one.settings.scoring.iou) for one in twins]
+    fingerprint = digest(places, names, *contents).encode()
     if _fingerprint(url) == fingerprint:
         return
-    n_classes, file_names, class_names = len(classes), pa.array(names), pa.array(classes)
-    step = max(ROWS_PER_GROUP // n_classes, 1)
+    band = BAND if twins[0].settings.task == "boxes" else ()
+    schema = pa.schema([*SCHEMA, *((name, pa.float64()) for name in band)], {b"fingerprint": fingerprint})
+    file_names, class_names = pa.array(names), pa.array(classes)
 
-    def group(key: FoldKey, split: str, rows: Indices, scores: Scores) -> pa.Table:
-        labels = windows.labels[rows].ravel()
+    def group(key: FoldKey, split: str, found: Detections, labels: Labels) -> pa.Table:
+        boxes = in_seconds(windows, found.marks)
         columns = [
             *(pa.repeat(value, labels.size) for value in (*key, split)),
-            file_names.take(np.repeat(np.searchsorted(used, windows.recording[rows]), n_classes)),
-            *(np.repeat(seconds, n_classes) for seconds in windows.span_s(rows)),
-            class_names.take(np.tile(np.arange(n_classes), len(rows))),
+            file_names.take(np.searchsorted(used, boxes.recording)),
+            boxes.start_s,
+            boxes.end_s,
+            class_names.take(found.marks.class_id),
             pa.array(labels, mask=labels == UNKNOWN),
-            scores.ravel(),
+            found.score,
+            *(getattr(boxes, name) for name in band),
         ]
-        return pa.table(columns, schema=SCHEMA)
+        return pa.table(columns, schema=schema)
 
-    schema = SCHEMA.with_metadata({b"fingerprint": fingerprint})
     with storage.writing(url) as path, parquet.ParquetWriter(path, schema, compression="zstd") as writer:
-        for key in keys:
+        for planned in twins:
             for split, (rows, scores) in splits.items():
-                for at in range(0, len(rows), step):
-                    writer.write_table(group(key, split, rows[at : at + step], scores[at : at + step]))
+                for found, labels in planned.settings.scorer.predictions(windows, rows, scores):
+                    writer.write_table(group(planned.key, split, found, labels))
 
 
 def _fingerprint(url: str) -> bytes | None:

@@ -14,17 +14,16 @@ from soundfold.features.windows import Windows
 from soundfold.folds.schemes import Fold
 from soundfold.results.manifest import WHERE_IT_RUNS
 from soundfold.results.predictions import write_predictions
-from soundfold.scoring.proxies import validation_score
 from soundfold.scoring.stability import FOLD_KEYS
 from soundfold.scoring.truth import LEVELS, Row, Truth, thresholds
-from soundfold.scoring.windows import Scores, class_curves
+from soundfold.scoring.windows import Scores
 from soundfold.training import files
 
 RESULT, PREDICTIONS, ERROR = "result.json", "predictions.parquet", "error.txt"
 METRICS = (
     *("ap", "precision", "recall", "f1", "fp_per_hour_r75", "fp_per_hour_r80", "fp_per_hour_r85"),
     *("fp_per_hour_r90", "fp_per_hour", "recall_v90", "fp_per_hour_v90", "time_flagged", "chance_ap"),
-    *("threshold", "val_ap"),
+    *("threshold", "val_ap", "map"),
 )
 
 
@@ -50,7 +49,9 @@ def validation_ap(planned: Planned) -> float | None:
     scores = planned.trial.files.scores(files.VAL_SCORES)
     if scores is None or planned.trial.files.record(files.TRAINING) is None:
         return None
-    return validation_score(planned.stored.windows, planned.fold.val, scores)
+    return [*planned.settings.scorer.validation(planned.stored.windows, planned.fold.val, scores).values()][
+        -1
+    ]
 
 
 class Scorebook:
@@ -74,16 +75,16 @@ class Scorebook:
         if (scored := Scored.read(first)) is None:
             return None
         windows, fold, folder = first.stored.windows, first.fold, first.trial.files
-        val = class_curves(windows.labels[fold.val], scored.val)
-        cuts = thresholds(val, first.settings.train.threshold)
         for planned in twins:
-            self.rows[planned] = self.truth(windows, fold).metrics(
-                scored.test, cuts, val, planned.settings.scoring
-            )
+            task = planned.settings.scorer
+            val = task.curves(windows, fold.val, scored.val)
+            cuts = thresholds(val, planned.settings.train.threshold)
+            self.rows[planned] = task.metrics(self.truth(windows, fold), scored.test, cuts, val)
         splits = {"val": (fold.val, scored.val), "test": (fold.test, scored.test)}
-        keys = [planned.key for planned in twins]
-        write_predictions(folder.path(PREDICTIONS), keys, windows, self._files, self.classes, splits)
-        if (result := folder.record(RESULT)) is None:
+        write_predictions(folder.path(PREDICTIONS), twins, self._files, self.classes, splits)
+        cuts = self.thresholds(first)
+        # Another rule for matching boxes moves their thresholds, and leaves the weights as they are.
+        if (result := folder.record(RESULT)) is None or result["thresholds"] != cuts:
             settings = first.settings.model_copy(update={"features": windows.features.as_settings()})
             result = {
                 "id": first.id,
@@ -97,13 +98,18 @@ class Scorebook:
             storage.write(folder.path(RESULT), json.dumps(result, indent=1))
         return result
 
+    def thresholds(self, planned: Planned) -> list[float]:
+        """Of a trial that has been entered, by class."""
+        return [float(row["threshold"]) for row in self.rows[planned] if "threshold" in row]
+
     def fail(self, planned: Planned, error: str) -> None:
         self.errors[planned.id] = error
         storage.write(planned.trial.files.path(ERROR), error)
 
     def table(self, places: dict[FoldKey, Planned | None]) -> pd.DataFrame:
         """Rows for every place, in their order. Those of a trial that has no result have no metrics."""
-        empty = [{"class": name, "level": level} for name in self.classes for level in LEVELS]
+        levels = next((one.settings.scorer.levels for one in places.values() if one), LEVELS)
+        empty = [{"class": name, "level": level} for name in self.classes for level in levels]
         rows = []
         for key, planned in places.items():
             done = self.rows.get(planned) if planned else None

@@ -69,15 +69,22 @@ class _Pairs:
                 (self.truth[order], -self.iou[order], self.detection[order], turn[self.detection[order]])
             )
         ]
-        iou, columns = self.iou[order], []
-        for least in thresholds:
-            enough = order[iou > least if self.exclusive else iou >= least]
-            matched, taken = bytearray(len(turn)), bytearray(self.n_truths)
-            for detection, truth in zip(self.detection[enough].data, self.truth[enough].data, strict=True):
-                if not (taken[truth] or matched[detection]):
-                    matched[detection] = taken[truth] = True
-            columns.append(np.array(matched, dtype=bool))
-        return np.column_stack(columns)
+        matched = np.zeros((len(turn), len(thresholds)), dtype=bool)
+        for column, least in enumerate(thresholds):
+            matched[self.detection[self.taken(order, least)], column] = True
+        return matched
+
+    def taken(self, order: Indices, least: float) -> Indices:
+        """Of the pairs in this order, those that overlap enough and whose boxes are both still free."""
+        enough = order[self.iou[order] > least if self.exclusive else self.iou[order] >= least]
+        used, found, pairs = bytearray(self.detection.max(initial=0) + 1), bytearray(self.n_truths), []
+        for pair, ours, theirs in zip(
+            enough.data, self.detection[enough].data, self.truth[enough].data, strict=True
+        ):
+            if not (found[theirs] or used[ours]):
+                used[ours] = found[theirs] = True
+                pairs.append(pair)
+        return np.array(pairs, dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -139,6 +146,22 @@ class Matches:
             scores, excused = self.scores[order], self.excused[order]
             for true in self.ranked_true[order].T:
                 yield Curve.of(true[true | ~excused], scores[true | ~excused])
+
+
+def partners(
+    truth: Boxes,
+    detections: Boxes,
+    class_ids: tuple[Indices, Indices],
+    scores: Floats,
+    rule: Rule,
+    iou: float,
+) -> tuple[Indices, Indices]:
+    """Matched true boxes and detections, given the classes of both: within each class, then across classes."""
+    pairs = _Pairs.of(truth, detections, rule)
+    unlike = class_ids[0][pairs.truth] != class_ids[1][pairs.detection]
+    turn = pairs.detection if rule == "biodcase" else -scores[pairs.detection]
+    taken = pairs.taken(np.lexsort((pairs.truth, -pairs.iou, pairs.detection, turn, unlike)), iou)
+    return pairs.truth[taken], pairs.detection[taken]
 
 
 def envelope_ap(curve: Curve, n_truths: int) -> float:

@@ -1,4 +1,4 @@
-"""The one score that variants are compared and chosen by: window AP, averaged over classes."""
+"""The one score that variants are compared and chosen by: the AP of windows or of boxes, averaged over classes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Headline:
 
     @classmethod
     def of(cls, trials: pd.DataFrame) -> "Headline":
-        rows = trials[trials["level"] == "window"]
+        rows = trials[trials["level"].isin(("window", "box"))]
         keys = ("variant", "test_block", "inner_fold", "repeat", "class")
         codes, names = zip(*(pd.factorize(rows[key]) for key in keys), strict=True)
         variants, blocks, inner_folds, repeats, classes = map(len, names)
@@ -79,4 +79,5 @@ class Headline:
         """
         ours, theirs = self.chance_ap[list(first)], self.chance_ap[list(second)]
         bound = np.tanh(np.maximum(logit(ours) - logit(theirs), 0) / 4)
-        return np.asarray(known_mean(np.where(np.isnan(ours) != np.isnan(theirs), 1, bound)).mean(axis=0))
+        bounds = known_mean(np.where(np.isnan(ours) != np.isnan(theirs), 1, bound))
+        return np.asarray(np.nan_to_num(bounds).mean(axis=0))  # Boxes have no chance AP to owe anything to.

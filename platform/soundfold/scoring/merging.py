@@ -5,6 +5,7 @@ both windows listen, so a call that a window's edge cuts joins its other part, w
 or of different classes stay apart. The views then vote, each by how near its middle the call lies.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from soundfold.features.grid import Floats, grid_to_hz, grid_to_time
 from soundfold.features.timeline import Indices, Marks
 from soundfold.features.windows import Windows
 from soundfold.scoring.boxes import Boxes, intersection_over_union, overlapping
-from soundfold.scoring.windows import Scores
+from soundfold.scoring.windows import Mask, Scores
 
 WindowBoxes = NDArray[np.float32]
 """Shape (windows, members, boxes, 6): `start, low, end, high` on the grid, class and score. Score 0 is no box."""
@@ -30,10 +31,29 @@ WINDOWS_AT_ONCE = 2048
 
 @dataclass(frozen=True)
 class Detections:
-    """In order of time on the timeline."""
+    """On the timeline."""
 
     marks: Marks
     score: Scores
+
+    def __getitem__(self, rows: Indices | Mask) -> "Detections":
+        return Detections(Marks(*(column[rows] for column in vars(self.marks).values())), self.score[rows])
+
+    def reaching(self, thresholds: Sequence[float]) -> "Detections":
+        """Those that score at least their class's threshold."""
+        return self[self.score >= np.array(thresholds, dtype=np.float32)[self.marks.class_id]]
+
+
+def trimmed(boxes: WindowBoxes) -> WindowBoxes:
+    """Without the places that no window fills, which are most of them."""
+    return np.ascontiguousarray(boxes[:, :, : max(np.count_nonzero(boxes[..., 5].any(axis=(0, 1))), 1)])
+
+
+def stacked(parts: Sequence[WindowBoxes], axis: int) -> WindowBoxes:
+    """The windows (axis 0) or members (axis 1) of all the parts, however each was trimmed."""
+    most = max(part.shape[2] for part in parts)
+    padded = [np.pad(part, [(0, 0), (0, 0), (0, most - part.shape[2]), (0, 0)]) for part in parts]
+    return np.concatenate(padded, axis)
 
 
 def window_scores(boxes: WindowBoxes, n_classes: int) -> Scores:
@@ -76,8 +96,7 @@ def merge(windows: Windows, rows: Indices, boxes: WindowBoxes) -> Detections:
     voters = np.bincount(heard, views.attention(window, start[heard], end[heard]), n_calls) * boxes.shape[1]
     score = np.minimum(np.bincount(call, votes, n_calls) / voters, 1).astype(np.float32)
     kept = np.flatnonzero((score >= LOWEST_SCORE) & (marks.high_hz > marks.low_hz))
-    kept = kept[np.lexsort((class_id[kept], start[kept]))]
-    return Detections(Marks(*(column[kept] for column in vars(marks).values())), score[kept])
+    return Detections(marks, score)[kept[np.lexsort((class_id[kept], start[kept]))]]
 
 
 @dataclass(frozen=True)

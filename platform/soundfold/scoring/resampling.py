@@ -20,6 +20,11 @@ class Resampled:
     effective_groups: float
     """How many equal groups the positive windows are worth: near 1 when one recording holds most of them."""
 
+    @classmethod
+    def of(cls, ap: Floats, weight: Floats) -> "Resampled":
+        """From AP (trials, groups, classes), and each group's share of the positives summed over classes."""
+        return cls(known_mean(ap), float(weight.sum() ** 2 / (weight**2).sum()) if weight.any() else 0.0)
+
 
 def resampled_ap(
     labels: NDArray[np.int8], scores: NDArray[np.float32], unit: NDArray[np.integer], n_units: int, seed: int
@@ -30,8 +35,7 @@ def resampled_ap(
     `unit` numbers each window's recording from 0. Results pair up across variants that share `n_units`,
     `seed` and the order of their trials, whatever their windows.
     """
-    n_groups = min(n_units, MAX_GROUPS)
-    group = (np.random.default_rng(seed).permutation(n_units) % n_groups)[unit]
+    n_groups, group = min(n_units, MAX_GROUPS), deal(n_units, seed)[unit]
     members = [np.flatnonzero(group == index) for index in range(n_groups)]
     ap = np.full((len(scores), n_groups, labels.shape[1]), np.nan)
     weight = np.zeros(n_groups)
@@ -43,8 +47,12 @@ def resampled_ap(
             weight += counts / counts.sum()
             for trial, score in enumerate(scores[:, :, column]):
                 ap[trial, :, column] = _ap_without_each_group(score, positives, negatives)
-    effective_groups = weight.sum() ** 2 / (weight**2).sum() if weight.any() else 0.0
-    return Resampled(known_mean(ap), float(effective_groups))
+    return Resampled.of(ap, weight)
+
+
+def deal(n_units: int, seed: int) -> NDArray[np.int64]:
+    """The group of each recording."""
+    return np.random.default_rng(seed).permutation(n_units) % MAX_GROUPS
 
 
 def _ap_without_each_group(

@@ -28,6 +28,8 @@ def thresholds(val: list[Curve], rule: Literal["f1"] | float) -> list[float]:
 
 @dataclass(frozen=True)
 class Truth:
+    windows: Windows
+    rows: Indices
     classes: tuple[str, ...]
     labels: Labels
     spans: Spans
@@ -47,7 +49,9 @@ class Truth:
         of_class = (reached & (marks.class_id == class_id) for class_id in range(len(classes)))
         calls = [(marks.start[own], marks.end[own]) for own in of_class]
         periods = [Periods.of(windows, rows, recordings, level) for level in PERIODS_S]
-        return cls(classes, windows.labels[rows], spans, windows.reviewed_hours(rows), calls, periods)
+        return cls(
+            windows, rows, classes, windows.labels[rows], spans, windows.reviewed_hours(rows), calls, periods
+        )
 
     def metrics(
         self, scores: Scores, cuts: list[float], val: list[Curve], settings: ScoringSettings
@@ -65,9 +69,17 @@ class Truth:
             ]
             first = first_windows(flagged, *self.spans, settings.most_joined)
             detections = self.spans[0][flagged][first], np.maximum.reduceat(self.spans[1][flagged], first)
-            for periods, holder in zip(self.periods, holders, strict=True):
-                called, present = periods.count(calls) > 0, periods.count(detections) >= settings.min_count
-                levels.append(presence_metrics(holder, labels, score, called, present))
+            levels += self.by_period(index, holders, score, detections, settings.min_count)
             for level, metrics in zip(LEVELS, levels, strict=True):
                 rows.append({"class": name, "level": level, **metrics, "calls": len(calls[0])})
         return rows
+
+    def by_period(
+        self, class_id: int, holders: list[Indices], score: Scores, detections: Spans, min_count: int
+    ) -> list[dict[str, float]]:
+        """The metrics of hours and of days. `holders` gives the hour and the day of each window."""
+        labels, calls = self.labels[:, class_id], self.calls[class_id]
+        return [
+            presence_metrics(holder, labels, score, own.count(calls) > 0, own.count(detections) >= min_count)
+            for own, holder in zip(self.periods, holders, strict=True)
+        ]

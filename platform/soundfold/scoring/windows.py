@@ -1,6 +1,7 @@
 """Window-level metrics for one class. Callers pass only the windows whose label is known."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +55,29 @@ class Curve:
     def at_recall(self, percent: int) -> int:
         """The place of the highest threshold with at least this recall."""
         return int(np.searchsorted(100 * self.true, percent * self.positives))
+
+
+def pooled(curves: Sequence[Curve]) -> Curve:
+    """The one curve of all that these count.
+
+    >>> halves = [Curve.of(np.array([True, False]), np.float32([0.9, low])) for low in (0.1, 0.9)]
+    >>> pooled(halves).true.tolist(), pooled(halves).false.tolist()
+    ([2, 2], [1, 2])
+    """
+    negated, place = np.unique(np.concatenate([-one.threshold for one in curves]), return_inverse=True)
+
+    def total(counts: list[NDArray[np.int64]]) -> NDArray[np.int64]:
+        gains = np.concatenate([np.diff(own, prepend=0) for own in counts])
+        return np.bincount(place, gains).cumsum().astype(np.int64)
+
+    return replace(
+        curves[0],
+        threshold=-negated,
+        true=total([one.true for one in curves]),
+        false=total([one.false for one in curves]),
+        positives=sum(one.positives for one in curves),
+        negatives=sum(one.negatives for one in curves),
+    )
 
 
 def ratio(part: float, whole: float) -> float:

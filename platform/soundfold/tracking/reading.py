@@ -35,6 +35,7 @@ class TrackedRun:
     status: str
     started: datetime
     data_fingerprint: str
+    task: str
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Reader:
                 run.info.status.lower(),
                 datetime.fromtimestamp(run.info.start_time / 1000),
                 run.data.tags["data_fingerprint"],
+                run.data.params.get("task", "presence"),
             )
             for run in reversed(roots)
         ]

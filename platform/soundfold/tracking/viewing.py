@@ -95,7 +95,9 @@ def links(database: Database, run: TrackedRun, port: int) -> dict[str, str]:
     """The pages to start from. The first is a view of this run's variants, which is saved here."""
     from mlflow import MlflowClient
 
-    [tag] = view(run.key, f"Variants of {run.name}", "variant", f"tags.`{ROOT}` = '{run.key}'").items()
+    [tag] = view(
+        run.key, f"Variants of {run.name}", "variant", f"tags.`{ROOT}` = '{run.key}'", run.task
+    ).items()
     MlflowClient(database.uri).set_experiment_tag(run.experiment_id, *tag)
     runs, mode = (
         f"http://{LOOPBACK}:{port}/#/experiments/{run.experiment_id}/runs",

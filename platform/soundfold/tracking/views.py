@@ -13,9 +13,11 @@ LEVELS = {
 """A view's title, metrics and tags: the five columns that a laptop has room for."""
 
 
-def view(key: str, title: str, level: str, query: str = "") -> dict[str, str]:
+def view(key: str, title: str, level: str, query: str = "", task: str = "presence") -> dict[str, str]:
     """The experiment's tag that holds a view of one level, which `?viewStateShareKey=KEY` opens."""
     _, metrics, tags = LEVELS[level]
+    if task == "boxes":
+        metrics = tuple(f"box_{name.partition('_')[2]}" for name in metrics)
     state = {
         "searchFilter": f"tags.level = '{level}'" + (f" and {query}" if query else ""),
         "orderByKey": f"metrics.`{metrics[0]}`",
@@ -30,5 +32,5 @@ def experiment_tags() -> dict[str, str]:
     """A view of each level. Without its kind, MLflow opens an experiment on its pages for language models."""
     tags = {"mlflow.experimentKind": "custom_model_development"}
     for level, (title, _, _) in LEVELS.items():
-        tags |= view(level, title, level)
+        tags |= view(level, title, level) | view(f"box_{level}", f"{title}, for boxes", level, task="boxes")
     return tags

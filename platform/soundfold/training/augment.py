@@ -4,10 +4,8 @@ import torch
 from torchaudio.functional import mask_along_axis_iid
 
 from soundfold.features.batch import Batch
+from soundfold.features.boxes import END, START, WINDOW
 from soundfold.training.settings import TrainSettings
-
-WINDOW, START, END = 0, 2, 3
-"""Columns of `Batch.calls`."""
 
 
 def augment(batch: Batch, settings: TrainSettings) -> Batch:

@@ -9,11 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from soundfold.features.timeline import PRESENT, UNKNOWN
-from soundfold.losses.bce import binary_cross_entropy
 from soundfold.scoring.proxies import STAND_INS
-from soundfold.scoring.windows import Scores, ratio
+from soundfold.scoring.windows import Scores
 from soundfold.training.augment import augment
+from soundfold.training.drills import Drill
 from soundfold.training.files import Tensors
 from soundfold.training.learner import Learner
 from soundfold.training.network import Network
@@ -22,8 +21,8 @@ from soundfold.training.settings import TrainSettings
 from soundfold.training.source import WindowSource
 
 Epoch = dict[str, float]
-"""`epoch`, `lr`, `train_loss`, `val_loss`, `val_ap`, `val_accuracy` and `seconds`. Where weak labels leave
-`val_ap` NaN, there is also `val_recording_ap` or `val_proxy_mrr`."""
+"""`epoch`, `lr`, `train_loss`, `val_loss`, `val_ap`, for presence `val_accuracy`, and `seconds`.
+Where weak labels leave `val_ap` NaN, there is also `val_recording_ap` or `val_proxy_mrr`."""
 
 
 class Diverged(ArithmeticError):
@@ -42,6 +41,7 @@ class Progress:
 
 def fit(
     learner: Learner,
+    drill: Drill,
     train: WindowSource,
     val: WindowSource,
     settings: TrainSettings,
@@ -71,17 +71,18 @@ def fit(
         if settings.recalibrate:
             network.recalibrate(map(train.inputs, steps[: schedule.n_recalibrating // schedule.batch_size]))
         network.agree()
-        logits = network.logits(val.inputs, len(val.labels))
-        if not (math.isfinite(train_loss) and logits.isfinite().all()):
+        scores, judged = drill.validate(learner, val)
+        if not (math.isfinite(train_loss) and math.isfinite(judged["loss"])):
             raise Diverged(
                 f"The loss stopped being finite in epoch {epoch}. Lower train.lr, or check the loss."
             )
 
         record = {"epoch": epoch, "lr": schedule.learning_rate(epoch, 0), "train_loss": train_loss}
-        record |= _validate(logits, val) | {"seconds": time.perf_counter() - started}
+        record |= {f"val_{name}": value for name, value in judged.items()}
+        record["seconds"] = time.perf_counter() - started
         progress.history.append(record)
         if _merit(record, settings) >= _merit(progress.history[progress.best_epoch - 1], settings):
-            progress.best_epoch, progress.best_val_scores = epoch, logits.sigmoid()
+            progress.best_epoch, progress.best_val_scores = epoch, scores
             weights = network.model.state_dict()
             progress.best_weights = {name: value.to("cpu", copy=True) for name, value in weights.items()}
         after_epoch()
@@ -93,18 +94,9 @@ def _bag_logits(network: Network, train: WindowSource) -> Scores | None:
     return network.logits(lambda places: train.inputs(bags.rows[places]), len(bags.rows)).numpy()
 
 
-def _validate(logits: Tensor, val: WindowSource) -> Epoch:
-    """The loss here is always cross-entropy, so that curves compare across training losses."""
-    labels = val.labels
-    right = (logits.numpy() >= 0) == (labels == PRESENT)
-    return {
-        "val_loss": binary_cross_entropy(logits, torch.from_numpy(labels)).item(),
-        **{f"val_{name}": value for name, value in val.judge(logits.sigmoid().numpy()).items()},
-        "val_accuracy": ratio(int(right[labels != UNKNOWN].sum()), int((labels != UNKNOWN).sum())),
-    }
-
-
 def _merit(record: Epoch, settings: TrainSettings) -> tuple[float, float]:
+    if settings.checkpoint == "loss":
+        return 0, -record["val_loss"]
     stand_ins = (key for name in STAND_INS if (key := f"val_{name}") in record)
     key = "epoch" if settings.checkpoint == "last" else next(stand_ins, f"val_{settings.checkpoint}")
     return record[key], -record["val_loss"]

@@ -12,8 +12,10 @@ from soundfold.features.batch import Batch
 from soundfold.losses.base import Loss
 from soundfold.losses.pooling import pool
 from soundfold.models.output import Classifier
+from soundfold.models.yolo import Yolo
 from soundfold.training.files import Tensors
 from soundfold.training.network import Network
+from soundfold.training.optimizers import OPTIMIZERS
 
 
 class _Cost(nn.Module):
@@ -44,7 +46,9 @@ class _Cost(nn.Module):
 
 
 def _head(network: Network) -> nn.Module:
-    """The classifier, or in a user's model without one the last layer that it defines."""
+    """The heads or the classifier, or in a user's model without one the last layer that it defines."""
+    if isinstance(network.model, Yolo):
+        return network.model.heads
     layers = [module for module in network.modules() if [*module.parameters(recurse=False)]]
     return next((layer for layer in layers if isinstance(layer, Classifier)), layers[-1])
 
@@ -57,14 +61,15 @@ class Learner:
         weight_decay: float,
         head_lr_factor: float = 1.0,
         regularizers: Sequence[nn.Module] = (),
+        optimizer: str = "adam",
     ) -> None:
-        self.network = network
+        self.network, self.loss = network, loss
         self._cost = _Cost(network, loss, regularizers)
         self._parallel: nn.Module = self._cost
         if network.worker.world_size > 1:
             self._parallel = DistributedDataParallel(self._cost, broadcast_buffers=False)
         groups = self._cost.parameter_groups(head_lr_factor)
-        self._optimizer = torch.optim.AdamW(groups, weight_decay=weight_decay, fused=True)
+        self._optimizer = OPTIMIZERS[optimizer](groups, weight_decay=weight_decay)
         self._scaler = torch.GradScaler(network.worker.device.type, enabled=network.dtype == torch.float16)
 
     def begin_epoch(self, epoch: int) -> None:

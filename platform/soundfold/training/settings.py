@@ -15,7 +15,9 @@ class TrainSettings(Settings):
     batch_size: Annotated[int, Field(ge=2)] | None = None
     """Windows in one step, over all workers. By default 64, or fewer where an epoch would be a few steps."""
     lr: PositiveFloat = 0.003
-    """Adam's highest learning rate."""
+    """The highest learning rate."""
+    optimizer: Literal["adam", "sgd", "rmsprop"] = "adam"
+    """`sgd` has a momentum of 0.9, and `rmsprop` a decay of 0.9."""
     head_lr_factor: PositiveFloat = 1.0
     """The last layer learns at this multiple of the rate."""
     weight_decay: NonNegativeFloat = 0.01
@@ -35,11 +37,11 @@ class TrainSettings(Settings):
     """Blanks a random band of up to this share of each window's bins."""
     recalibrate: bool = True
     """Estimates batch norm's statistics afresh, without dropout, before each validation."""
-    checkpoint: Literal["ap", "accuracy", "last"] = "ap"
+    checkpoint: Literal["ap", "accuracy", "loss", "last"] = "ap"
     """The validation score that picks the epoch to keep. A lower validation loss breaks ties. Where no
     validation window is fully labelled, a score by recording stands in."""
     threshold: Literal["f1"] | Annotated[float, Field(gt=0, lt=1)] = "f1"
-    """`f1` takes, for each class, the threshold with the best F1 over validation windows."""
+    """`f1` takes, for each class, the threshold with the best F1 over validation windows or boxes."""
     start: str | None = None
     """A model bundle or a trial's folder to fine-tune from. It must not have been trained on a test block."""
     precision: Literal["auto"] | Precision = "auto"

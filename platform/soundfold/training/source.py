@@ -1,19 +1,31 @@
 """Where batches come from. The training loop knows a source only as a `WindowSource`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from soundfold.features.batch import Batch
+from soundfold.features.boxes import N_COLUMNS, WINDOW
 from soundfold.features.gathering import Gatherer, to_device
 from soundfold.features.regimes import Supervision
 from soundfold.features.timeline import Indices, Labels
-from soundfold.scoring.proxies import validation_scores
+from soundfold.features.windows import Windows
+from soundfold.scoring.tasks import Task
 from soundfold.scoring.windows import Scores
 from soundfold.training.bags import Bags
+
+BoxRows = NDArray[np.float64]
+Targets = Callable[[Windows, Indices, Indices], BoxRows]
+"""The rows of `Batch.calls` for windows with these starts and ends."""
+
+
+def _no_boxes(windows: Windows, start: Indices, end: Indices) -> BoxRows:
+    return np.empty((0, N_COLUMNS))
 
 
 class WindowSource(Protocol):
@@ -31,7 +43,11 @@ class WindowSource(Protocol):
     def bags(self) -> Bags | None:
         """If some labels give no time."""
 
-    def judge(self, scores: Scores) -> dict[str, float]:
+    @property
+    def boxes(self) -> BoxRows:
+        """The rows of `Batch.calls` for all windows, unshifted."""
+
+    def judge(self, task: Task, scores: Scores) -> dict[str, float]:
         """The `ap` of scores for all windows, and after it any score that has to stand in for it."""
 
     def inputs(self, rows: Indices) -> Tensor:
@@ -50,17 +66,22 @@ class FrameSource:
         index_rows: Indices,
         supervision: Supervision | None = None,
         bag_windows: int = 1,
+        targets: Targets = _no_boxes,
     ) -> None:
         """With a supervision, the labels are those to train on, and otherwise those to score by."""
-        self._gather, self._windows = gather, gather.stored.windows
+        self._gather, self._windows, self._targets = gather, gather.stored.windows, targets
         self._told = told = supervision or Supervision()
         self._index_rows, self._files, labels = told.select(self._windows, index_rows)
         self.labels = labels if supervision else self._windows.labels[index_rows]
         self.recordings = self._files if told.group is None else told.group[self._files]
         self.bags = Bags.of(told, self._files, bag_windows)
 
-    def judge(self, scores: Scores) -> dict[str, float]:
-        return validation_scores(self._windows, self._index_rows, scores)
+    @cached_property
+    def boxes(self) -> BoxRows:
+        return self._targets(self._windows, *self._windows.span(self._index_rows))
+
+    def judge(self, task: Task, scores: Scores) -> dict[str, float]:
+        return task.validation(self._windows, self._index_rows, scores)
 
     def inputs(self, rows: Indices) -> Tensor:
         return self._gather(self._index_rows[rows])
@@ -70,11 +91,12 @@ class FrameSource:
         index_rows = self._index_rows[rows]
         shifts = windows.random_shifts(index_rows, shifter) if shifter else np.zeros_like(rows)
         start, end = windows.span(index_rows, shifts)
-        window, calls = self._calls(start, end, self._files[rows], size)
-        first_call = np.searchsorted(window, np.arange(len(steps) + 1) * size)
+        calls = self._targets(windows, start, end)
+        first_call = np.searchsorted(calls[:, WINDOW], np.arange(len(steps) + 1) * size)
+        calls[:, WINDOW] %= size
         told = self._told.relabel(windows.timeline.label(start, end, windows.partial), self._files[rows])
         # The whole epoch's targets cross to the device at once.
-        targets = told, calls, rows, self.recordings[rows]
+        targets = told, calls.astype(np.float32), rows, self.recordings[rows]
         labels, pieces, numbers, recordings = (
             to_device(torch.from_numpy(part), self._gather.device) for part in targets
         )
@@ -93,17 +115,3 @@ class FrameSource:
                 recordings[here],
                 None if somewhere is None else somewhere[step],
             )
-
-    def _calls(
-        self, start: Indices, end: Indices, files: Indices, batch_size: int
-    ) -> tuple[Indices, np.typing.NDArray[np.float32]]:
-        """The rows of `Batch.calls` for all windows, and the window of each, in order of window."""
-        features, marks = self._windows.features, self._windows.timeline.calls
-        window, mark, _ = marks.overlaps(start, end)
-        order = np.argsort(window, kind="stable")
-        order = order[self._told.shown(files[window], marks.class_id[mark])[order]]
-        window, mark = window[order], mark[order]
-        length = features.window_frames * features.frames.stft_hop
-        times = [np.clip((edge[mark] - start[window]) / length, 0, 1) for edge in (marks.start, marks.end)]
-        columns = [window % batch_size, marks.class_id[mark], *times, marks.low_hz[mark], marks.high_hz[mark]]
-        return window, np.column_stack(columns).astype(np.float32)

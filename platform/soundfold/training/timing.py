@@ -3,11 +3,13 @@
 import itertools
 import time
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch.profiler import ProfilerActivity, profile
 
 from soundfold.features.batch import Batch
+from soundfold.features.boxes import N_COLUMNS
 from soundfold.features.gathering import StoredWindows
 from soundfold.folds.schemes import Fold
 from soundfold.losses.base import TrainingSet
@@ -25,16 +27,17 @@ def time_inference(worker: Worker, trial: Trial, stored: StoredWindows, fold: Fo
     network = trial.recipe.network(worker, trial.files.tensors(files.WEIGHTS))
     test = source(stored, fold.test, worker)
     n_windows = len(test.labels)
-    network.logits(test.inputs, 1)
+    score = partial(trial.recipe.drill.scores, network, test.inputs)
+    score(1)
     started = time.perf_counter()
-    network.logits(test.inputs, n_windows)
+    score(n_windows)
     seconds = time.perf_counter() - started
     record = {
         "block": fold.test_block,
         "windows": n_windows,
         "inference_s": seconds,
         "inference_s_per_window": seconds / n_windows,
-        "peak_memory_mb": _peak_bytes(network, lambda: network.logits(test.inputs, 1)) / 1e6,
+        "peak_memory_mb": _peak_bytes(network, lambda: score(1)) / 1e6,
         "device": worker.hardware().name,
     }
     trial.files.save_record(files.timing(trial.test_digest), record)
@@ -51,7 +54,7 @@ def seconds_per_window(worker: Worker, recipe: Recipe, batch_size: int) -> tuple
             torch.arange(batch_size),
         )
         labels = torch.randint(2, (batch_size, n_classes), dtype=torch.int8)
-        batch = Batch(inputs[:batch_size], labels, torch.empty(0, 6), rows, rows)
+        batch = Batch(inputs[:batch_size], labels, torch.empty(0, N_COLUMNS), rows, rows)
     learner.begin_epoch(1)
     training_s = _seconds_per_call(lambda: learner.step(batch, 1e-4).item())
     scoring_s = _seconds_per_call(lambda: network.logits(lambda _: inputs[:n_scored], n_scored))

@@ -14,7 +14,9 @@ from soundfold.folds.schemes import Fold
 from soundfold.losses.base import TrainingSet
 from soundfold.losses.building import Objective, regularizers
 from soundfold.models.building import Architecture
+from soundfold.models.settings import task_of
 from soundfold.training import files
+from soundfold.training.drills import DRILLS, Drill
 from soundfold.training.files import Tensors, TrialFiles
 from soundfold.training.fit import Epoch, Progress, fit
 from soundfold.training.hardware import Worker
@@ -38,6 +40,10 @@ class Recipe:
     start: str | None = None
     """The URL of weights to start from. They may be those of a part of the model."""
 
+    @property
+    def drill(self) -> Drill:
+        return DRILLS[task_of(self.architecture.settings)]
+
     def network(self, worker: Worker, weights: Tensors | None = None) -> Network:
         model = self.architecture.build()
         if weights is not None:
@@ -53,7 +59,7 @@ class Recipe:
 
         loss, train = self.objective.build(training_set), self.train
         terms = regularizers(train.consistency, training_set, embedding_size)
-        return Learner(network, loss, train.weight_decay, train.head_lr_factor, terms)
+        return Learner(network, loss, train.weight_decay, train.head_lr_factor, terms, train.optimizer)
 
 
 @dataclass(frozen=True)
@@ -79,7 +85,9 @@ def run_trial(
         weights = _train(trial, stored, fold, worker, on_epoch)
     if trial.test_digest is not None:
         test = source(stored, fold.test, worker)
-        scores = trial.recipe.network(worker, weights).logits(test.inputs, len(test.labels)).sigmoid()
+        scores = trial.recipe.drill.scores(
+            trial.recipe.network(worker, weights), test.inputs, len(test.labels)
+        )
         if not scores.isfinite().all():
             raise ArithmeticError("The model's scores for the test block are not finite.")
         if worker.rank == 0:
@@ -95,14 +103,15 @@ def _train(
 ) -> Tensors:
     recipe = trial.recipe
     gather = Gatherer(stored, fold.seen, worker.device, worker.spare_bytes)
-    train = FrameSource(gather, fold.train, trial.supervision, recipe.train.bag_windows)
-    val = FrameSource(gather, fold.val)
+    train = recipe.drill.source(gather, fold.train, trial.supervision, recipe.train.bag_windows)
+    val = recipe.drill.source(gather, fold.val)
     torch.manual_seed(trial.seed)
     network = recipe.network(worker)
     if recipe.start is not None:
         if (start := files.read_tensors(recipe.start)) is None:
             raise FileNotFoundError(f"The weights to start from, {recipe.start}, are missing or damaged.")
         network.model.load_state_dict(start, strict=False)
+    prepared = recipe.drill.prepare(network.model, train)
     n_rows, n_classes = train.labels.shape
     learner = recipe.learner(
         network, TrainingSet(n_classes, n_rows, int(train.recordings.max()) + 1, train.labels)
@@ -115,12 +124,12 @@ def _train(
                 _checkpoint(trial.files, learner, progress)
             on_epoch(progress.history)
 
-    fit(learner, train, val, recipe.train, trial.seed, progress, after_epoch)
+    fit(learner, recipe.drill, train, val, recipe.train, trial.seed, progress, after_epoch)
     if worker.rank == 0:
         trial.files.save_tensors(files.WEIGHTS, progress.best_weights)
         trial.files.save_tensors(files.VAL_SCORES, {"scores": progress.best_val_scores})
         record = {"best_epoch": progress.best_epoch, "device": worker.hardware().name}
-        trial.files.save_record(files.TRAINING, record | {"history": progress.history})
+        trial.files.save_record(files.TRAINING, record | prepared | {"history": progress.history})
         storage.remove(trial.files.path(files.CHECKPOINT))
     return progress.best_weights
 
