@@ -204,10 +204,11 @@ class Mlflow(Program):
 class RayCluster(ExitStack):
     """A head from `ray start`, and further nodes. Each has its own home, working folder and cache."""
 
-    def __init__(self, folder, *flags, variables=None, cwd=None):
+    def __init__(self, folder, *flags, variables=None, cwd=None, port=None):
         super().__init__()
         self.folder, self._variables, self._token = folder, variables or {}, secrets.token_hex(32)
-        port, dashboard, *agents = free_ports(4)
+        free, dashboard, client = free_ports(3)
+        port = port or free
         self.address, self.dashboard = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}"
         self.temp = Path(self.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
         flags = [
@@ -218,7 +219,7 @@ class RayCluster(ExitStack):
             *flags,
         ]
         try:
-            self.head = self._start("head", [*flags, f"--ray-client-server-port={agents[0]}"], cwd=cwd)
+            self.head = self._start("head", [*flags, f"--ray-client-server-port={client}"], cwd=cwd)
         except BaseException:
             self.close()
             raise

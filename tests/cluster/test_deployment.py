@@ -137,7 +137,7 @@ def slurm(tmp_path):
             SlurmctldHost={host}(127.0.0.1)
             SlurmctldPort={ports[0]}
             SlurmUser={getpass.getuser()}
-            CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+            CommunicationParameters=NoCtldInAddrAny,NoInAddrAny,EnableIPv6
             AuthInfo=socket={munge},cred_expire=10
             StateSaveLocation={tmp_path}/state
             SlurmctldPidFile={tmp_path}/controller.pid

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from soundfold.results.folder import RunFolder
-from tests.cluster.services import RayCluster
+from tests.cluster.services import RayCluster, free_ports
 from tests.faults.runs import diary, experiment, scores
 
 pytestmark = [
@@ -15,7 +15,7 @@ pytestmark = [
     pytest.mark.skipif(torch.cuda.is_available(), reason="The GPUs would be real"),
 ]
 
-HEAD_ID = "f" * 51 + "00000"
+HEAD_ID = "f" * 51 + "0" * 5
 """What Ray's stand-in for a cloud provider expects."""
 
 
@@ -40,12 +40,15 @@ def test_trials_with_half_a_gpu_run_two_to_each_gpu_and_no_more(tmp_path):
 
 def test_an_autoscaling_cluster_is_waited_for_unless_it_can_never_fit_a_trial(tmp_path):
     """Ray's own autoscaler, with its provider that starts nodes on this machine."""
+    (port,) = free_ports(1)
     groups = {"ray.head.default": ({"CPU": 0}, 0), "gpu": ({"CPU": 1, "GPU": 1}, 2)}
     config = {
         "cluster_name": "test",
         "max_workers": 2,
         "provider": {
-            "type": "fake_multinode",
+            "type": "external",
+            "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+            "gcs_address": f"127.0.0.1:{port}",
             "use_node_id_as_ip": True,
             "disable_node_updaters": True,
             "disable_launch_config_check": True,
@@ -73,10 +76,10 @@ def test_an_autoscaling_cluster_is_waited_for_unless_it_can_never_fit_a_trial(tm
         "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD_ID,
     }
     flags = "--num-cpus=0", f"--autoscaling-config={tmp_path / 'autoscaling.yaml'}"
-    with RayCluster(tmp_path, *flags, variables=variables) as cluster:
+    with RayCluster(tmp_path, *flags, variables=variables, port=port) as cluster:
         arguments = [*experiment(tmp_path), "cluster.launcher=actor", "--out", tmp_path / "out"]
         greedy = cluster.run(*arguments, "cluster.cpus_per_worker=4")
-        assert greedy.wait(90) == 2
+        assert greedy.wait(60) == 2, greedy.output
         assert "cannot grow to fit it" in greedy.output
 
         (tmp_path / "hold-2").touch()

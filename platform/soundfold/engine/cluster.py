@@ -4,7 +4,7 @@ import logging
 import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -15,7 +15,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from soundfold import storage
 from soundfold.engine import autoscaling, reach
 from soundfold.engine.allocation import Allocation
-from soundfold.engine.starting import start_ray
+from soundfold.engine.starting import hushed, start_ray
 from soundfold.engine.working import call
 from soundfold.errors import UserError
 from soundfold.experiment.cluster_settings import ClusterSettings
@@ -34,19 +34,19 @@ class Cluster:
 
     def __init__(self, settings: ClusterSettings) -> None:
         self.settings = settings
-        self._started_here = False
+        self._ending = ExitStack()
         self._reached: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._started_here:
-            ray.shutdown()
+        self._ending.close()
 
     def start(self) -> None:
         if not ray.is_initialized():
-            self._started_here = True
+            self._ending.enter_context(hushed())
+            self._ending.callback(ray.shutdown)
             start_ray()
 
     @cached_property

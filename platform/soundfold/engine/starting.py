@@ -5,10 +5,12 @@ import logging
 import os
 import secrets
 import site
+import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants
@@ -17,6 +19,7 @@ from soundfold import storage
 from soundfold.errors import UserError
 
 PACKAGE = Path(__file__).parents[1]
+CONNECT_TIMEOUT_S = 20
 QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -44,6 +47,11 @@ def start_ray() -> None:
         _start_private()
 
 
+def hushed() -> AbstractContextManager[object]:
+    """Keeps the raylet's warnings off the terminal, which no option does. They are in Ray's logs too."""
+    return patch("ray._private.worker.print_to_stdstream", lambda *_, **__: None, create=True)
+
+
 def _join(address: str) -> None:
     """Ships this very package to the nodes, so that they cannot run another version of it."""
     if "://" in address:
@@ -51,11 +59,24 @@ def _join(address: str) -> None:
             f"RAY_ADDRESS is {storage.redacted(address)}, which is for submitting jobs. Submit one with "
             "`ray job submit`, give the head's host:port on a node of the cluster, or unset it to run here."
         )
+    _require_listener(address)
     job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env") or {}
     try:
         ray.init(runtime_env={} if job.get("py_modules") else {"py_modules": [str(PACKAGE)]}, **QUIET)
     except ConnectionError as error:
         raise UserError(f"Cannot reach the Ray cluster that RAY_ADDRESS names: {error}") from None
+
+
+def _require_listener(address: str) -> None:
+    """Ray itself would keep trying for a quarter of an hour."""
+    host, _, port = address.rpartition(":")
+    try:
+        if port.isdigit():
+            socket.create_connection((host.strip("[]"), int(port)), CONNECT_TIMEOUT_S).close()
+    except (OSError, OverflowError) as error:
+        raise UserError(
+            f"No Ray head answers at RAY_ADDRESS={address} ({error}). Start one, or unset it to run here."
+        ) from None
 
 
 def _start_private() -> None:

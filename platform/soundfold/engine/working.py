@@ -50,11 +50,11 @@ def attempt(index: int, board: Any, allocation: Allocation, backend: str) -> Out
 
 @contextmanager
 def _working(
-    allocation: Allocation, device: torch.device | None = None, rank: int = 0, world_size: int = 1
+    allocation: Allocation, card: torch.device | None = None, rank: int = 0, world_size: int = 1
 ) -> Iterator[Worker]:
     tune_process(allocation.cpus_per_worker)
     on_gpu = allocation.gpus_per_worker > 0 and torch.cuda.is_available()
-    device = device or torch.device("cuda" if on_gpu else "cpu")
+    device = (card or torch.device("cuda")) if on_gpu else torch.device("cpu")
     try:
         with storage.patient(allocation.storage_wait_s):
             yield Worker(device, rank, world_size, memory_share=allocation.gpus_per_worker)
@@ -84,10 +84,9 @@ def _in_trainer(index: int, board: Any, allocation: Allocation, backend: str) ->
 
         def loop() -> None:
             context = train.get_context()
-            device = get_device() if allocation.gpus_per_worker else None
             try:
                 with _working(
-                    allocation, device, context.get_world_rank(), context.get_world_size()
+                    allocation, get_device(), context.get_world_rank(), context.get_world_size()
                 ) as worker:
                     _work(index, board, worker)
             except Exception as error:
