@@ -108,5 +108,5 @@ def test_no_boxes_give_no_detections():
 def test_detections_do_not_depend_on_how_many_windows_are_linked_at_once(monkeypatch):
     windows, boxes = seen([(0, start_s, start_s + 9) for start_s in range(1, 50, 11)], hop_s=2)
     whole = merged(windows, boxes)
-    monkeypatch.setattr(merging, "WINDOWS_AT_ONCE", 3)
+    monkeypatch.setattr(merging, "PAIRS_AT_ONCE", 7)
     assert np.array_equal(merged(windows, boxes), whole)

@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import timm
 import torch
+from torch import distributed, multiprocessing
 
 from soundfold.errors import UserError
 from soundfold.experiment.loading import load
@@ -10,9 +12,12 @@ from soundfold.features.gathering import Gatherer
 from soundfold.training import files
 from soundfold.training.augment import augment
 from soundfold.training.drills import BoxDrill
+from soundfold.training.hardware import Worker
 from soundfold.training.settings import TrainSettings
+from soundfold.training.trial import run_trial
 from tests.boxes import TINY_BOXES
 from tests.models.darknet_cfg import yolov4_tiny
+from tests.support import write_corpus
 from tests.training.in_process import Bench, same
 
 
@@ -141,3 +146,51 @@ def test_boxes_bring_their_own_model_and_loss():
 def test_settings_of_the_other_task_are_refused(preset, override, message):
     with pytest.raises(UserError, match=message):
         load(preset, [override])
+
+
+def test_more_calls_in_a_window_than_it_can_give_boxes_are_refused(bench):
+    with pytest.raises(UserError, match=r"One window holds \d calls"):
+        bench("model.most_boxes=1")
+
+
+def test_labels_without_times_are_refused(tmp_path):
+    write_corpus(
+        tmp_path, {f"{site}/a.wav": np.ones(2500) / 9 for site in "ab"}, [("a/a.wav", "call", "", "")]
+    )
+    with pytest.raises(UserError, match="none has a box"):
+        Bench(tmp_path / "run", "task=boxes", source=str(tmp_path), tiny=())
+
+
+def work(rank, planned, folder):
+    distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
+    run_trial(planned.trial, planned.stored, planned.fold, Worker(torch.device("cpu"), rank, 2), len)
+    distributed.destroy_process_group()
+
+
+@pytest.mark.slow
+def test_two_workers_train_a_box_detector_and_score_as_one_would(bench, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    planned = bench("train.optimizer=sgd").plan()
+    multiprocessing.spawn(work, (planned, tmp_path), nprocs=2)
+    folder, test = planned.trial.files, files.test_scores(planned.trial.test_digest)
+    together, history = folder.scores(test), folder.record(files.TRAINING)["history"]
+    assert history[-1]["val_loss"] < history[0]["val_loss"]
+    run_trial(planned.trial, planned.stored, planned.fold, Worker(torch.device("cpu")), len)
+    assert together.any()
+    assert np.allclose(folder.scores(test), together, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_compiled_box_detector_trains_as_a_plain_one_does(bench):
+    plain, compiled = (
+        bench(f"train={{epochs: 1, compile: {how}}}").run()[0]["history"][0] for how in ("false", "true")
+    )
+    assert compiled["train_loss"] == pytest.approx(plain["train_loss"], rel=0.02)
+
+
+@pytest.mark.slow
+def test_resnet_starts_from_timms_weights(bench):
+    overrides = "model={name: yolo-resnet50, pretrained: true}", "train={epochs: 1, lr: 1e-9}"
+    weights = bench(*overrides).run()[1]
+    theirs = timm.create_model("resnet50", pretrained=True).layer4[2].conv3.weight
+    assert torch.allclose(weights["body.backbone.layer4.2.conv3.weight"], theirs, atol=1e-6)

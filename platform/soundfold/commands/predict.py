@@ -41,6 +41,8 @@ def predict(model: Model, *audio: Place, out: Place, trust: bool = False) -> Pre
     if not sources:
         raise UserError("Name the audio to predict on: files, folders or URLs.")
     detector = open_detector(model, trust=trust, tracking_uri=settings.tracking.uri)
+    if "most_joined" in settings.scoring.model_fields_set and "box" in detector.task.levels:
+        raise UserError("scoring.most_joined joins windows, and this model finds boxes. Leave it out.")
     detector = replace(
         detector,
         thresholds=settings.thresholds(detector.classes, detector.thresholds),

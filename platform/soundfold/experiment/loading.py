@@ -142,7 +142,12 @@ def _anchored(tree: Tree, folder: str) -> Tree:
         return _beside(folder, match[1]) + match[2] if match else value
 
     tree = plugins(tree)
-    for section, key in ((tree, "store"), (tree.get("data"), "root"), (tree.get("train"), "start")):
+    for section, key in (
+        (tree, "store"),
+        (tree.get("data"), "root"),
+        (tree.get("train"), "start"),
+        (tree.get("model"), "darknet"),
+    ):
         if isinstance(section, dict) and isinstance(section.get(key), str | int):
             section[key] = _beside(folder, str(section[key]))
     return tree

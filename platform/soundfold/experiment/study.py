@@ -15,14 +15,18 @@ from soundfold.corpus.records import Corpus, Problem
 from soundfold.errors import UserError, suggestion
 from soundfold.experiment.settings import Experiment
 from soundfold.experiment.variants import Variant, expand
+from soundfold.features.boxes import pieces
 from soundfold.features.deriving import derive
 from soundfold.features.regimes import Regimes, Supervision
 from soundfold.features.settings import Features, LabelSettings, Partial
+from soundfold.features.timeline import PRESENT
 from soundfold.features.windows import Windows, index_windows
 from soundfold.folds.checking import check_folds, check_pushed_down
 from soundfold.folds.schemes import Fold, blocked_folds, random_folds
 from soundfold.hashing import derive_seed, digest
 from soundfold.losses.settings import pushes_down
+from soundfold.models.settings import YoloSettings
+from soundfold.settings import Settings
 
 MAX_TRIALS = 100_000
 
@@ -100,6 +104,7 @@ class Study:
             raise UserError(f"The sweep has {study.most_trials:,} trials, and the limit is {MAX_TRIALS:,}.")
         for variant in variants:
             study.timing_fold(variant)
+            _check_room_for_boxes(variant.settings.model, views[variant.name].windows)
         if experiment.task == "presence":  # A box detector also learns from the empty parts of a window.
             study._check_losses()
         return study
@@ -169,6 +174,16 @@ class Study:
 
         variants = [replace(variant, settings=fixed(variant.settings)) for variant in self.variants]
         return replace(self, experiment=fixed(self.experiment), variants=variants)
+
+
+def _check_room_for_boxes(model: Settings, windows: Windows) -> None:
+    if isinstance(model, YoloSettings):
+        window, _, label = pieces(windows, windows.span(np.arange(len(windows))), windows.partial)
+        if (most := np.bincount(window[label == PRESENT]).max(initial=0)) > model.most_boxes:
+            raise UserError(
+                f"One window holds {most} calls, and model.most_boxes lets it give {model.most_boxes}. "
+                "Raise that, or shorten features.window_s."
+            )
 
 
 def _with_notes(regimes: Regimes, variants: list[Variant]) -> Corpus:

@@ -7,6 +7,7 @@ or of different classes stay apart. The views then vote, each by how near its mi
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,7 @@ LOWEST_SCORE = 0.02
 SAME_CALL_IOU = 0.3
 EDGE = 0.03
 """A box that ends within this share of a window from its edge may go on in the next."""
-WINDOWS_AT_ONCE = 2048
+PAIRS_AT_ONCE = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -141,18 +142,20 @@ class _Views:
 def _links(views: _Views) -> list[Indices]:
     """Pairs (2, links) of boxes that are each other's best match in their two views."""
     margin = round(EDGE * views.window_samples)
-    opens, closes = (edges[views.window] for edges in views.spans)
+    opens, closes = (times[views.window] for times in views.spans)
     # Windows, and boxes at their edges, are taken to reach a little further, so those that only touch overlap.
     start = np.where(views.start - opens <= margin, opens - margin, views.start)
     end = np.where(closes - views.end <= margin, closes + margin, views.end)
     kind = views.recording * (views.class_id.max(initial=0) + 1) + views.class_id
     boxes = Boxes(kind, start.astype(np.float64), end.astype(np.float64), views.low, views.high)
+    # The boxes of a window may meet those of all the windows up to its reach.
+    edges = np.searchsorted(views.window, np.arange(len(views.spans[0]) + 1))
+    reaches = edges[np.searchsorted(views.spans[0], views.spans[1] + 2 * margin)]
+    most_pairs = np.diff(edges) * (reaches - edges[:-1])
+    firsts = np.unique((most_pairs.cumsum() - most_pairs) // PAIRS_AT_ONCE, return_index=True)[1]
     links = []
-    bounds = np.searchsorted(views.window, np.arange(0, len(views.spans[0]), WINDOWS_AT_ONCE))
-    for begin, stop in zip(bounds, [*bounds[1:], len(boxes)], strict=True):
-        if begin == stop:
-            continue
-        reach = np.searchsorted(opens, closes[stop - 1] + 2 * margin)
+    for window, after in pairwise([*firsts, len(reaches)]):
+        begin, stop, reach = edges[window], edges[after], reaches[after - 1]
         pairs = np.add(overlapping(boxes[np.arange(begin, stop)], boxes[np.arange(begin, reach)]), begin)
         first, second = pairs
         # Two windows that share little cannot tell one call from two, so that is left to any between them.
