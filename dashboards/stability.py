@@ -88,11 +88,13 @@ def _page(shown: SideBySide, title: str, runs: Runs) -> list[Any]:
         _progress(prefix, one) for prefix, one in zip(shown.prefixes, shown.snapshots, strict=True)
     ]
     parts.append(html.P(shown.caution or None, className="caution"))
-    if measure := next((one for one in shown.measures if one.title == title), None):
+    # A run of box detectors has no window AP, which is what the page opens on.
+    headline = next(iter(shown.measures), None) if title == WINDOW_AP.title else None
+    if measure := next((one for one in shown.measures if one.title == title), headline):
         stability = shown.stability(measure)
         about = f"A block gets its mean when all of its folds are done. {stability.left_out}"
         parts += [
-            html.H2("Every fold"),
+            html.H2(f"Every fold: {measure.title}"),
             html.P(about, className="aside"),
             graph(figures.fold_scores(stability)),
         ]
