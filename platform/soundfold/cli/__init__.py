@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
+from soundfold import storage
 from soundfold.cli import detectors, sweeps, viewing
 from soundfold.errors import TrialsFailed, UserError
 
@@ -22,7 +23,8 @@ for group in (sweeps, viewing, detectors):
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 2 after a user's mistake, and with 1 after a failed trial."""
     try:
-        app(arguments, prog_name="soundfold")
+        with storage.explaining():
+            app(arguments, prog_name="soundfold")
     except (UserError, TrialsFailed) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UserError) else 1)
