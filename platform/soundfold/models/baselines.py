@@ -1,6 +1,7 @@
 """The networks that ARPA-N is compared with: a plain CNN, timm's models and users' own."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -48,7 +49,7 @@ class Timm(nn.Module):
         config = timm.get_pretrained_cfg(settings.name)
         fixed_size = config is not None and config.fixed_input_size
         self.size = settings.size or (config.input_size[1:] if config is not None and fixed_size else None)
-        options = {"img_size": settings.size} if fixed_size and settings.size else {}
+        options: dict[str, Any] = {"img_size": settings.size} if fixed_size and settings.size else {}
         self.backbone = timm.create_model(
             settings.name, pretrained=download, in_chans=1, num_classes=0, **options
         )
