@@ -60,6 +60,8 @@ def score_on_ray(
             ),
             num_cpus=allocation.cpus_per_worker,
             num_gpus=allocation.gpus_per_worker,
+            # Each task's reading thread would get another of glibc's arenas, and each arena keeps what it frees.
+            runtime_env={"env_vars": {"MALLOC_ARENA_MAX": "1"}},
         )
         with unwrapped():
             for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
