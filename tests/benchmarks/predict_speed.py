@@ -59,7 +59,7 @@ def predict(model, hour, hours, workers):
             peak_bytes = max(peak_bytes, sum(one.memory_info().rss for one in family))
             cpu_s |= {one.pid: sum(one.cpu_times()[:2]) for one in family}
         with suppress(psutil.TimeoutExpired):
-            process.wait(0.25)
+            process.wait(0.5)
     n_windows = pyarrow.parquet.read_metadata(out / "scores.parquet").num_rows // len(
         load_detector(model).classes
     )
