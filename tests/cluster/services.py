@@ -168,7 +168,7 @@ class S3(Program):
         ]
         ports = dict(zip(names, free_ports(len(names)), strict=True))
         options = ports | {"dir": folder, "ip": "127.0.0.1", "ip.bind": "127.0.0.1", "s3.config": config}
-        options |= {"master.telemetry": "false", "s3.port.iceberg": 0, "master.volumeSizeLimitMB": 256}
+        options |= {"master.telemetry": "false", "s3.port.iceberg": 0, "master.volumeSizeLimitMB": 4096}
         options |= {"volume.max": 100}
         flags = [f"-{name}={value}" for name, value in options.items()]
         super().__init__([WEED, "server", "-s3", *flags], folder / "weed.log", cwd=folder)
@@ -184,7 +184,15 @@ class S3(Program):
         keys = {"aws_access_key_id": key, "aws_secret_access_key": self.secret}
         client = boto3.client("s3", "us-east-1", endpoint_url=self.link.url, **keys)
         client.create_bucket(Bucket="whales")
-        client.put_object(Bucket="whales", Key="ready", Body=b"1")
+
+        def takes_a_file():
+            with suppress(client.exceptions.ClientError):
+                return client.put_object(Bucket="whales", Key="ready", Body=secrets.token_bytes(100_000))
+
+        # It takes a first file at once. Then it elects a master, and writes stall or fail for some seconds.
+        for _ in range(3):
+            self.until(takes_a_file, "S3 took a file")
+            time.sleep(1)
 
 
 class Mlflow(Program):

@@ -65,7 +65,13 @@ def test_an_autoscaling_cluster_is_waited_for_unless_it_can_never_fit_a_trial(tm
         },
         "head_node_type": "ray.head.default",
         "auth": {},
+        "file_mounts": {},
+        "cluster_synced_files": [],
+        "idle_timeout_minutes": 5,
+        "upscaling_speed": 1.0,
     }
+    stages = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
+    config |= {f"{stage}_commands": [] for stage in stages}
     (tmp_path / "autoscaling.yaml").write_text(json.dumps(config))
     variables = {
         "RAY_FAKE_CLUSTER": "1",
