@@ -193,7 +193,7 @@ class _Run:
             display.table_text(["variant", "held out", "block accuracy", "chance"], rows, 2)
         )
         if "umap_1" not in tables[0]:
-            display.say("UMAP is left out. It comes with: pip install 'soundfold[umap]'")
+            display.say("UMAP is left out. It comes with: pip install umap-learn")
         return files | {
             "embeddings.parquet": data.getvalue(),
             "shortcuts.csv": to_csv(pd.DataFrame(probes, columns=columns)),

@@ -59,7 +59,7 @@ class _Site:
         hum_hz = rng.uniform(20, TOP_HZ, rng.integers(1, 5))
         return cls(rng.uniform(0, 2), rng.uniform(18, 60), rng.uniform(1, 6), hum_hz, rng.uniform(0.9, 1.1))
 
-    def gain(self, hz: NDArray[np.float64]) -> NDArray[np.float64]:
+    def gain(self, hz: NDArray[np.floating]) -> NDArray[np.float64]:
         """The noise's amplitude at each frequency, against white noise."""
         chorus = 1 + self.chorus_gain * np.exp(-(((hz - self.chorus_hz) / 5) ** 2))
         return np.asarray(chorus * (np.maximum(hz, 10) / 50) ** (-self.slope / 2))

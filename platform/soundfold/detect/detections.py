@@ -65,10 +65,12 @@ def find_detections(detector: Detector, part: Part) -> pd.DataFrame:
     found = detector.task.detections(windows, np.arange(len(windows)), part.scores, detector.thresholds)
     boxes = in_seconds(windows, found.marks)
     length_s, rate = part.recordings[["length_s", "sample_rate"]].to_numpy()[boxes.recording].T
-    columns = {"recording": boxes.recording, "class_id": found.marks.class_id, "start_s": boxes.start_s}
-    columns |= {"end_s": np.minimum(boxes.end_s, length_s), "low_hz": np.fmax(boxes.low_hz, spec.low_hz)}
-    columns |= {"high_hz": np.fmin(boxes.high_hz, np.minimum(rate / 2, spec.high_hz)), "score": found.score}
-    table = pd.DataFrame(columns).query(
-        "low_hz < high_hz"
-    )  # A box may lie above what a slow recording holds.
+    table = pd.DataFrame(vars(boxes)).assign(
+        class_id=found.marks.class_id,
+        end_s=np.minimum(boxes.end_s, length_s),
+        low_hz=np.fmax(boxes.low_hz, spec.low_hz),
+        high_hz=np.fmin(boxes.high_hz, np.minimum(rate / 2, spec.high_hz)),
+        score=found.score,
+    )
+    table = table[table["low_hz"] < table["high_hz"]]  # A box may lie above what a slow recording holds.
     return table.sort_values(["recording", "start_s", "class_id"], ignore_index=True)

@@ -25,7 +25,7 @@ TOLERANCE = 1e-3
 def to_onnx(detector: Detector) -> tuple[bytes, float]:
     """The file, and the most that its scores differed from `predict`'s on two stretches of made-up sound."""
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
-        raise UserError("Exporting needs ONNX. Install it with: pip install 'soundfold[export]'")
+        raise UserError("Exporting needs ONNX. Install it with: pip install onnx onnxruntime onnxscript")
     spec, window = detector.features.frames, detector.features.window_frames
     # The longer has two noise floors and a tail; the shorter is padded.
     lengths = [

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from soundfold import storage
 from soundfold.corpus.listing import RUN_MARKER
@@ -32,7 +33,7 @@ _OVERRIDE = re.compile(r"[\w.+-]+=")
 def load(source: Source = None, overrides: Sequence[str] = ()) -> Experiment:
     """Relative paths in a file are taken from its folder, and those in overrides from the current one."""
     if isinstance(source, str) and is_override(source):
-        source, overrides = None, [source, *overrides]
+        overrides, source = [source, *overrides], None
     if isinstance(source, Experiment):
         origin, tree = source.name, source.model_dump(mode="json")
     else:
@@ -141,7 +142,7 @@ def _anchored(tree: Tree, folder: str) -> Tree:
         match = _PLUGIN_FILE.fullmatch(value) if isinstance(value, str) else None
         return _beside(folder, match[1]) + match[2] if match else value
 
-    tree = plugins(tree)
+    tree = dict(plugins(tree))
     for section, key in (
         (tree, "store"),
         (tree.get("data"), "root"),

@@ -64,8 +64,8 @@ def unknown_time(windows: Windows) -> Marks:
     between = np.append(-1, file_end), np.append(timeline.origin, file_end[-1] + 1)
     found = []
     for class_id in range(timeline.n_classes):
-        reviewed = zip(_of_class(timeline.reviewed, class_id), between, strict=True)
-        first, last = joined(*(np.concatenate(edges) for edges in reviewed), timeline.slack_samples)
+        starts, ends = np.hstack([_of_class(timeline.reviewed, class_id), between])
+        first, last = joined(starts, ends, timeline.slack_samples)
         doubts = (_of_class(marks, class_id) for marks in (timeline.unknown, timeline.somewhere))
         for start, end in ((last[:-1], first[1:]), *doubts):
             found.append((start, end, np.full(len(start), class_id)))

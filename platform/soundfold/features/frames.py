@@ -28,7 +28,7 @@ def log_power(samples: torch.Tensor, spec: FrameSpec) -> torch.Tensor:
     spectrum = torch.fft.rfft(samples.unfold(0, spec.n_fft, spec.stft_hop) * torch.hann_window(spec.n_fft))
     if spec.n_mels is None:
         spectrum = spectrum[:, spec.linear_bins.start : spec.linear_bins.stop]
-    power = spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag)
+    power: torch.Tensor = spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag)
     if spec.n_mels is not None:
         power = power @ mel_filters(spec)
     return power.add_(10 ** (SILENCE_DB / 10)).log10_().mul_(10)
@@ -54,7 +54,7 @@ def frames_and_floors(
 ) -> Iterator[tuple[Frames, Frames]]:
     """For each span of a recording, its frames (frames, bins) and its noise floor (bins,)."""
     total = np.array(n_frames)
-    bounds = spec.floor_start(np.arange(spec.count_floors(total) + 1), total).tolist()
+    bounds = spec.floor_start(np.arange(int(spec.count_floors(total)) + 1), total).tolist()
     lead = (spec.n_fft - spec.stft_hop) // 2
     stretches = [
         (first * spec.stft_hop - lead, (stop - 1) * spec.stft_hop - lead + spec.n_fft)

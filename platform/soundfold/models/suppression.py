@@ -41,7 +41,7 @@ def suppress(candidates: Candidates) -> Tensor:
         if not (torch.compiler.is_exporting() or alive.any()):
             break
     found = functional.pad(torch.cat(kept, 1), (0, 0, 0, most_boxes - len(kept)))
-    return found.unflatten(0, (-1, math.prod(candidates.logits.shape[1:-2])))
+    return torch.unflatten(found, 0, (-1, math.prod(candidates.logits.shape[1:-2])))
 
 
 def _area(sides: Tensor) -> Tensor:

@@ -89,7 +89,8 @@ class _Head(nn.Linear):
         nn.init.constant_(self.bias[4 :: self._values], math.log(2 * PRIOR))
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.permute(0, 2, 3, 1)).unflatten(3, (-1, self._values)).flatten(1, 3)
+        by_cell = super().forward(input.permute(0, 2, 3, 1))
+        return torch.unflatten(by_cell, 3, (-1, self._values)).flatten(1, 3)
 
 
 def _body(settings: YoloSettings, download: bool) -> Tiny | Resnet50 | CspDarknet53:

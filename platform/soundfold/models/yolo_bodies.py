@@ -4,6 +4,7 @@ Blocks are made in the order in which Darknet's weight files hold them.
 """
 
 from itertools import cycle, islice
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -138,7 +139,7 @@ def _doubled(x: Tensor) -> Tensor:
     return functional.interpolate(x, scale_factor=2.0)
 
 
-def _from_timm(name: str, stages: tuple[int, ...], download: bool, **options: str) -> nn.Module:
+def _from_timm(name: str, stages: tuple[int, ...], download: bool, **options: Any) -> nn.Module:
     import timm  # It takes seconds to import, and most runs do not need it.
 
     return timm.create_model(

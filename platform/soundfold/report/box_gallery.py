@@ -34,11 +34,8 @@ def box_gallery(run: Findings, variant: str) -> list[Part]:
     for place in run.done[run.done["variant"] == variant].drop_duplicates("test_block").itertuples():
         table = tested(run, place.trial, variant, run.manifest.classes, ["file", "class", "score", *EDGES])
         if table is not None and (result := run.result(place.trial)) is not None and len(calls):
-            found, cuts = (
-                table.to_pandas(),
-                dict(zip(result["classes"], np.float32(result["thresholds"]), strict=True)),
-            )
-            detections.append(found := found[found["score"] >= found["class"].map(cuts).astype(float)])
+            found, cuts = table.to_pandas(), pd.Series(result["thresholds"], result["classes"], "float32")
+            detections.append(found := found[found["score"] >= found["class"].map(cuts)])
             own = calls[calls["test_block"] == place.test_block]
             picked.append(
                 _pick(own, found, run.variants[variant].settings["scoring"]).assign(block=place.test_block)

@@ -52,7 +52,9 @@ def mean_curves(run: Findings, variants: list[str], blocks: list[str]) -> dict[s
     done = run.done[run.done["variant"].isin(variants) & run.done["test_block"].isin(blocks)]
     for row in done.itertuples():
         table = tested(run, row.trial, row.variant, classes, ["class", "label", "score"])
-        for name in classes if table is not None else ():
+        if table is None:
+            continue
+        for name in classes:
             own = table.filter(compute.field("class") == name)
             curve = Curve.of(own["label"].to_numpy() == 1, own["score"].to_numpy())
             if curve.positives and curve.negatives:

@@ -74,7 +74,7 @@ def kept_cards(
 
 def _mistakes(run: Findings, variant: str, trials: list[str]) -> pd.DataFrame:
     """One block's windows that some fold gets wrong, from the largest error of the folds' mean score down."""
-    classes, windows, used = run.manifest.classes, None, []
+    classes, windows, used = run.manifest.classes, None, list[str]()
     for trial in trials:
         table = tested(run, trial, variant, classes, [*(_WINDOW if windows is None else ()), "score"])
         if table is None or (result := run.result(trial)) is None:
@@ -86,7 +86,7 @@ def _mistakes(run: Findings, variant: str, trials: list[str]) -> pd.DataFrame:
                 windows["label"].to_numpy() == 1,
             )
         score = table["score"].to_numpy()
-        wrong = (score >= np.float32(result["thresholds"])[class_id]) != present
+        wrong = (score >= np.array(result["thresholds"], np.float32)[class_id]) != present
         # Saliency is shown for the model that erred most, since another fold's may have been right.
         error = np.where(wrong, np.abs(score - present), -1)
         windows["trial"] = np.where(error > windows["worst"], len(used), windows["trial"])

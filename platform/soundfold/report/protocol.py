@@ -61,7 +61,7 @@ def flattened(settings: Settings, prefix: str = "") -> dict[str, Any]:
     >>> flattened({"train": {"lr": 0.1}, "seed": 0})
     {'train.lr': 0.1, 'seed': 0}
     """
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= (
             flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}

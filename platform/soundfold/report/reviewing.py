@@ -71,7 +71,7 @@ class Review:
             wanted = wanted & (self.detections["label"] == label).to_numpy()
         if order == DAILY:
             wanted = wanted & ~np.isin(self._days, self._days[(judged == "yes").to_numpy()])
-        return self._order(order)[wanted[self._order(order)]]
+        return np.asarray(self._order(order)[wanted[self._order(order)]])
 
     def judge(self, place: int, verdict: Verdict, call_s: tuple[float, float] | None = None) -> None:
         """Saves at once. `call_s` is where the analyst marked an accepted call, from the recording's start."""

@@ -128,8 +128,11 @@ class Panels:
         for panel, title in enumerate(self.titles):
             (row, column), number = divmod(panel, across), panel + 1 if panel else ""
             left, top = column * (width + gap), 1 - row * (self.height_px + between_px) / inner_px
-            x = {"domain": [left, min(left + width, 1)], "anchor": f"y{number}"}
-            y = {"domain": [max(top - self.height_px / inner_px, 0), top], "anchor": f"x{number}"}
+            x: dict[str, Any] = {"domain": [left, min(left + width, 1)], "anchor": f"y{number}"}
+            y: dict[str, Any] = {
+                "domain": [max(top - self.height_px / inner_px, 0), top],
+                "anchor": f"x{number}",
+            }
             if panel:
                 x["matches"], y["matches"] = "x" if self.same_x else None, "y"
             if row < rows - 1:

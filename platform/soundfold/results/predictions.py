@@ -84,6 +84,6 @@ def _fingerprint(url: str) -> bytes | None:
     fs, path = storage.filesystem(url)
     try:
         with fs.open(path, "rb", cache_type="none") as file:
-            return (parquet.read_schema(file).metadata or {}).get(b"fingerprint")  # type: ignore[no-any-return]
+            return (parquet.read_schema(file).metadata or {}).get(b"fingerprint")
     except (FileNotFoundError, pa.ArrowInvalid):
         return None

@@ -152,8 +152,8 @@ def _answer(ap: Floats, head_start: Floats, noise: Uncertainty, note: str) -> di
         "ap": ap[0],
         "reference_ap": ap[1],
         "difference": difference,
-        "low": low,
-        "high": high,
+        "low": np.clip(low, -1, 1),  # No two APs differ by more.
+        "high": np.clip(high, -1, 1),
         "p_value": noise.p_value,
         "smallest_effect": noise.smallest_effect,
         "verdict": verdict,

@@ -73,7 +73,7 @@ def merge(windows: Windows, rows: Indices, boxes: WindowBoxes) -> Detections:
     graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(n_boxes, n_boxes))
     n_calls, call = connected_components(graph, directed=False)
 
-    def mean(values: NDArray[np.generic], weights: Floats) -> Floats:
+    def mean(values: Indices | Floats, weights: Floats) -> Floats:
         return np.asarray(np.bincount(call, weights * values, n_calls) / np.bincount(call, weights, n_calls))
 
     def edge(times: Indices, outermost: np.ufunc) -> Indices:

@@ -85,7 +85,7 @@ class Reader:
         with self._asking():
             for run in search(self._client, [tracked.experiment_id], f"tags.`{ROOT}` = '{tracked.key}'"):
                 children.setdefault(run.data.tags.get(PARENT, ""), []).append(run)
-        rows, roles, seen = [], {}, Counter[str]()
+        rows, roles, seen = [], dict[str, str](), Counter[str]()
         for variant in children.get(tracked.run_id, []):
             # A variant whose settings were edited is another run of the same name.
             seen[name := variant.data.tags["variant"]] += 1

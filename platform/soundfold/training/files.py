@@ -54,7 +54,8 @@ class TrialFiles:
         return tensors["scores"].numpy() if (tensors := self.tensors(name)) else None
 
     def record(self, name: str) -> dict[str, Any] | None:
-        return storage.read_json(self.path(name))
+        record: dict[str, Any] | None = storage.read_json(self.path(name))
+        return record
 
     def save_tensors(self, name: str, tensors: Tensors) -> None:
         # Copies, because safetensors takes neither channels-last memory nor tied weights.
