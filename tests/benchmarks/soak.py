@@ -27,7 +27,8 @@ VICTIMS = {"trial": 10, "helper": 4, "driver": 4, "raylet": 1, "gcs_server": 1}
 FATAL = {"driver", "raylet", "gcs_server"}
 START_S, LONGEST_SILENCE_S = 10, 150
 SITES = ("site-1", "site-2", "site-3")
-SWEEP = ("sweep.grid={train.lr: [0.01, 0.003]}", "train.epochs=10")
+VARIANTS = {name: {"loss.label": name, "train.lr": lr} for name, lr in [("quick", 0.01), ("slow", 0.003)]}
+SWEEP = ("train.epochs=10",)
 TABLES = ("summary", "comparison", "variance", "ensembles")
 
 
@@ -48,7 +49,7 @@ def moments(rng, kills, n_epochs):
     """Epochs begun, and seconds after that. By the clock alone, most kills would fall in some start-up."""
     early = [(0, rng.uniform(0, START_S)) for _ in range(kills // 10)]
     return early + sorted(
-        (rng.randrange(1, int(0.9 * n_epochs)), rng.random()) for _ in range(kills - len(early))
+        (rng.randrange(1, int(0.85 * n_epochs)), rng.random()) for _ in range(kills - len(early))
     )
 
 
@@ -56,17 +57,25 @@ def main(kills=20, seed=0, *overrides):
     rng, folder = random.Random(int(seed)), Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"Logs and results: {folder}", flush=True)
     calm, stormy = folder / "calm", folder / "stormy"
-    with start(calm, *experiment(calm, SITES), *SWEEP, *overrides, "--out", calm / "out") as run:
+    with start(calm, *experiment(calm, SITES, VARIANTS), *SWEEP, *overrides, "--out", calm / "out") as run:
         assert run.wait(1800) == 0, run.output
 
     # The pause keeps the sweep going for all the kills, and changes no number.
-    arguments = [*experiment(stormy, SITES, pause_s=0.5), *SWEEP, *overrides, "--out", stormy / "out"]
+    arguments = [
+        *experiment(stormy, SITES, VARIANTS, pause_s=0.4),
+        *SWEEP,
+        *overrides,
+        "--out",
+        stormy / "out",
+    ]
     killed, finished = Counter(), {}
     with ExitStack() as runs:
         run = runs.enter_context(start(stormy, *arguments))
         for epochs, delay_s in moments(rng, int(kills), len(diary(calm))):
             run.until(
-                lambda due=epochs: len(diary(stormy).drop_duplicates(["trial", "epoch", "rank"])) >= due,
+                lambda due=epochs: (
+                    len(diary(stormy).drop_duplicates(["label", "trial", "epoch", "rank"])) >= due
+                ),
                 "a kill",
             )
             time.sleep(delay_s)
