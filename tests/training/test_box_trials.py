@@ -126,6 +126,17 @@ def test_a_box_detector_is_fine_tuned_with_other_anchors(bench):
     assert first.plan().trial.files.scores(files.VAL_SCORES).shape[2] <= 32
 
 
+def test_the_deepacoustics_preset_holds_back_its_share_and_learns(tmp_path, store):
+    small = "synthetic={sites: 2, recordings: 6, duration_s: 120, calls_per_hour: 150}", "folds.test=site-2"
+    small += "features={window_s: 16.384}", "model={width: 4, size: [64, 64]}", "train.epochs=6"
+    bench = Bench(tmp_path, source="deepacoustics", store=store, tiny=small)
+    fold, result = bench.plan().fold, bench.run()[0]
+    assert bench.study.most_trials == 3
+    assert len(fold.val) / len(fold.seen) == pytest.approx(0.18, abs=0.015)
+    losses = [epoch["val_loss"] for epoch in result["history"]]
+    assert losses[result["best_epoch"] - 1] == min(losses) < losses[0]
+
+
 def test_boxes_bring_their_own_model_and_loss():
     experiment = load("biodcase", ["model=null", "model.width=8"])
     assert (experiment.model.name, experiment.model.width, experiment.loss.name) == ("yolo-tiny", 8, "yolo")

@@ -88,7 +88,8 @@ def merge(windows: Windows, rows: Indices, boxes: WindowBoxes) -> Detections:
     start = edge(views.start, np.minimum)
     end = np.maximum(edge(views.end, np.maximum), start + 1)
     votes = views.score * views.attention(views.window, start[call], end[call])
-    band = (grid_to_hz(windows.features.frames, mean(y, votes + 1e-12)) for y in (views.low, views.high))
+    heights = (mean(y, votes + 1e-12) for y in (views.low, views.high))
+    band = (grid_to_hz(windows.features.frames, y).round(3) for y in heights)
     class_id = np.zeros(n_calls, np.int64)
     class_id[call] = views.class_id
     marks = Marks(start, end, class_id, *band)
