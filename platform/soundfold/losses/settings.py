@@ -91,21 +91,21 @@ LOSSES: dict[str, type[Settings]] = {
     "ls": LsSettings,
     "em": EmSettings,
     "role": RoleSettings,
-    "yolo": YoloLossSettings,
     **dict.fromkeys(("ll-r", "ll-ct", "ll-cp"), LargeLossSettings),
 }
+"""Those for presence."""
 
 
 def _by_name(values: Any) -> Any:
     if not isinstance(values, dict):
         return values
-    name = str(values.get("name", "bce"))
-    if name not in LOSSES and ":" not in name:
+    name, known = str(values.get("name", "bce")), LOSSES | {"yolo": YoloLossSettings}
+    if name not in known and ":" not in name:
         raise ValueError(
-            f"no loss is called {name!r}. {suggestion(name, LOSSES)} "
+            f"no loss is called {name!r}. {suggestion(name, known)} "
             "A loss of your own is named as package.module:name or file.py:name."
         )
-    return LOSSES.get(name, PluginSettings).model_validate(values)
+    return known.get(name, PluginSettings).model_validate(values)
 
 
 AnyLoss = Annotated[SerializeAsAny[Settings], BeforeValidator(_by_name)]
