@@ -43,6 +43,12 @@ def test_on_one_block_the_answer_is_the_paired_t_test():
     assert (there["verdict"], there["note"]) == (CANNOT_TELL, "one site says nothing of others")
 
 
+def test_two_trials_in_one_block_give_no_verdict_however_well_they_agree():
+    here, _ = answers(ahead_by([0.03], folds=2, noise=1e-5))
+    assert here["verdict"] == CANNOT_TELL
+    assert "too few to measure training noise" in here["note"]
+
+
 def test_the_years_of_a_site_count_as_one_site():
     ap = ahead_by([0.1, 0.11, 0.12, 0.02, -0.03])
     here, there = answers(ap, {"b0": "x", "b1": "x", "b2": "x", "b3": "y", "b4": "z"})

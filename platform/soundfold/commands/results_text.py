@@ -28,13 +28,13 @@ MOST_BLOCK_ROWS = 40
 
 
 def show_results(folder: RunFolder, tracking_command: str) -> None:
-    parts = [
-        _scores(folder.summary),
-        _by_recording(folder.table("proxies")),
-        _verdicts(folder.table("comparison")),
-        _flattery(folder.table("random_split")),
-    ]
-    parts += [_choice(folder.table("choice")) if len(folder.manifest.variants) > 1 else ""]
+    summary, by_recording = folder.summary, _by_recording(folder.table("proxies"))
+    parts = [by_recording]
+    # With weak labels alone there is no AP, and its tables would be all dashes.
+    if not by_recording or summary.loc[summary["metric"] == "ap", "mean"].notna().any():
+        parts = [_scores(summary), by_recording, _verdicts(folder.table("comparison"))]
+        parts += [_flattery(folder.table("random_split"))]
+        parts += [_choice(folder.table("choice")) if len(folder.manifest.variants) > 1 else ""]
     report = f"Report:  {folder.path(REPORT)}\n" if storage.exists(folder.path(REPORT)) else ""
     parts += [f"Results: {folder.url}\n{report}MLflow:  {tracking_command}"]
     console().print("\n" + "\n\n".join(filter(None, parts)))

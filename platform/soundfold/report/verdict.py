@@ -21,6 +21,8 @@ def lead(run: Findings) -> str:
         return f"No verdict yet: {len(run.done):,} of {counted(run.n_planned, 'trial')} are done."
     chosen, earned = run.choice.loc["macro", ["variant", "ap"]]
     if pd.isna(chosen) or run.headline is None:
+        if not run.n_failed and len(run.folder.table("proxies")):
+            return "No block has an AP, so the variants are ranked by recording below."
         return f"No verdict: {'every variant has a failed trial' if run.n_failed else 'no block has an AP'}."
     chance = run.headline.chance("macro")[chosen]
     score = f"AP {earned:.3f} on held-out blocks, where chance is {chance:.3f}"

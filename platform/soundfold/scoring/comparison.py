@@ -100,6 +100,9 @@ class Judge:
         ]
         blocks, unmeasured = len(noise), np.array([not block for block in noise])
         note = ""
+        if blocks == 1 and noise[0] and noise[0][0].degrees_of_freedom < 2:
+            # Two trials often agree by luck, and then the recordings' small variance would pass for all of it.
+            return Uncertainty(), "two trials in one block are too few to measure training noise"
         if unmeasured.any():
             note = f"too few trials or recordings with calls in {unmeasured.sum()} of {blocks} blocks"
             if blocks == 1:
