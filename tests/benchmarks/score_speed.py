@@ -19,8 +19,10 @@ def boxes(n):
         {
             "file": [f"site-{at % 10}/{at:05}.wav" for at in recording],
             "label": rng.choice(["a", "b", "c"], n),
-            "start_s": start_s, "end_s": start_s + rng.uniform(2, 8, n),
-            "low_hz": low_hz, "high_hz": low_hz + rng.uniform(10, 40, n),
+            "start_s": start_s,
+            "end_s": start_s + rng.uniform(2, 8, n),
+            "low_hz": low_hz,
+            "high_hz": low_hz + rng.uniform(10, 40, n),
         }
     )
 
