@@ -1,5 +1,6 @@
 """Carries updates to MLflow in the background, so that neither its pace nor an outage holds training up."""
 
+import logging
 import math
 import os
 import threading
@@ -10,6 +11,9 @@ from soundfold.tracking.tree import Tree, Update
 
 # MLflow's client would retry for minutes, and would create a run twice if only the reply had been lost.
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+THREAD = "mlflow"
+# Its database store prints a traceback for each error that it raises. The courier keeps the error, to tell once.
+logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: record.threadName != THREAD)
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.5, 60.0
 LAST_ATTEMPTS = 3
@@ -26,7 +30,7 @@ class Courier:
         self._given_up = False
         self._error: Exception | None = None
         self._delivered_at = time.monotonic()
-        self._thread = threading.Thread(target=self._persist, name="mlflow", daemon=True)
+        self._thread = threading.Thread(target=self._persist, name=THREAD, daemon=True)
         self._thread.start()
 
     def send(self, update: Update) -> None:
