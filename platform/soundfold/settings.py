@@ -15,6 +15,7 @@ class Settings(BaseModel):
         extra="forbid",
         allow_inf_nan=False,
         coerce_numbers_to_str=True,  # YAML reads a block named 2017 as a number
+        validate_default=True,  # so that a default of 60 and a saved 60.0 have one digest
         use_attribute_docstrings=True,
     )
 

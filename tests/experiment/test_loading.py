@@ -3,6 +3,7 @@ import pytest
 from soundfold.errors import UserError
 from soundfold.experiment.loading import dump, load, presets
 from soundfold.experiment.variants import expand
+from soundfold.hashing import digest
 
 MANY = list(range(1, 300))
 
@@ -15,7 +16,7 @@ def loaded(tmp_path, text, *overrides):
 @pytest.mark.parametrize("preset", presets())
 def test_a_saved_experiment_reads_back_the_same(preset, tmp_path):
     experiment = load(preset)
-    assert loaded(tmp_path, dump(experiment)) == experiment
+    assert digest(loaded(tmp_path, dump(experiment)).model_dump()) == digest(experiment.model_dump())
 
 
 def test_mappings_merge_key_by_key_through_files_and_overrides(tmp_path):
