@@ -163,6 +163,10 @@ def _listed(title: str, lines: list[str]) -> str:
 
 
 def _key(experiment: Experiment) -> str:
-    """Stays the same when a variant is added, the corpus grows or moves, or the run goes to another cluster."""
-    left_out = {"sweep": True, "data": {"root"}} | dict.fromkeys(WHERE_IT_RUNS, True)
-    return digest(experiment.model_dump(mode="json", exclude=left_out, exclude_defaults=True))  # type: ignore[arg-type]
+    """Stays the same when a variant is added, the corpus grows, or the run goes to another cluster.
+
+    Another `data.root` may be another corpus, for which the old sample rate and window would be wrong.
+    """
+    return digest(
+        experiment.model_dump(mode="json", exclude={"sweep", *WHERE_IT_RUNS}, exclude_defaults=True)
+    )
