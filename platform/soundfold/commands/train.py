@@ -190,7 +190,10 @@ def _held_out(
 def _summary(validation: pd.DataFrame) -> str:
     columns = {"threshold": "threshold", "ap": "AP", "recall": "recall", "precision": "precision"}
     columns["fp_per_hour"] = "false alarms an hour"
-    rows = [[row["class"], *(f"{row[key]:.3f}" for key in columns)] for row in validation.to_dict("records")]
+    rows = [
+        [row["class"], *("-" if pd.isna(row[key]) else f"{row[key]:.3f}" for key in columns)]
+        for row in validation.to_dict("records")
+    ]
     return f"On validation audio from the training blocks\n{display.table_text(['class', *columns.values()], rows)}"
 
 
