@@ -1,5 +1,8 @@
 """Tables that are safe to open in a spreadsheet, and that read back as they were written."""
 
+import io
+from collections.abc import Iterable
+
 import pandas as pd
 
 _NEEDS_GUARD = r"^('*[=+\-@\t\r])"
@@ -16,6 +19,15 @@ def to_csv(frame: pd.DataFrame) -> str:
     return str(
         guarded.to_csv(index=False, header=list(_guard(frame.columns.to_series())), lineterminator="\n")
     )
+
+
+def from_csv(data: bytes | None, text_columns: Iterable[str]) -> pd.DataFrame:
+    """What `to_csv` wrote; empty without data. `text_columns` stay text even where they look like numbers."""
+    if not data:
+        return pd.DataFrame()
+    kinds = dict.fromkeys(text_columns, "str")
+    table = pd.read_csv(io.BytesIO(data), dtype=kinds, keep_default_na=False, na_values=[""])
+    return table.assign(**{column: unguard(table[column]) for column in table.select_dtypes("str")})
 
 
 def _guard(column: pd.Series) -> pd.Series:

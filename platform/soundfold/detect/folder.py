@@ -1,6 +1,5 @@
 """The folder that `soundfold predict` writes. `docs/detecting.md` describes what is in it."""
 
-import io
 import json
 import os
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from soundfold import storage
-from soundfold.corpus.writing import unguard
+from soundfold.corpus.writing import from_csv
 from soundfold.detect.saved import SavedScores
 from soundfold.errors import UserError
 from soundfold.results.lease import Lease
@@ -93,11 +92,7 @@ class PredictionFolder:
         return self._table(PRESENCE[level])
 
     def _table(self, name: str) -> pd.DataFrame:
-        if not (data := storage.read(self.path(name))):
-            return pd.DataFrame()
-        kinds = dict.fromkeys(_TEXT_COLUMNS, "str")
-        table = pd.read_csv(io.BytesIO(data), dtype=kinds, keep_default_na=False, na_values=[""])
-        return table.assign(**{name: unguard(table[name]) for name in kinds if name in table})
+        return from_csv(storage.read(self.path(name)), _TEXT_COLUMNS)
 
     def _marker(self) -> dict[str, Any]:
         marker = storage.read_json(self.path(MARKER)) or {}

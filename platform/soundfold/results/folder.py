@@ -1,6 +1,5 @@
 """The run folder. `docs/run-folder.md` describes what is in it."""
 
-import io
 import json
 import os
 import re
@@ -14,7 +13,7 @@ import pandas as pd
 
 from soundfold import storage
 from soundfold.corpus.listing import RUN_MARKER
-from soundfold.corpus.writing import to_csv, unguard
+from soundfold.corpus.writing import from_csv, to_csv
 from soundfold.errors import UserError
 from soundfold.experiment.loading import EXPERIMENT_FILE, Source, dump, is_run, load
 from soundfold.experiment.settings import Experiment
@@ -150,11 +149,7 @@ class RunFolder:
 
     def table(self, name: str) -> pd.DataFrame:
         """One of `TABLES`; empty if the run has none of that name."""
-        if not (data := storage.read(self.path(f"{name}.csv"))):
-            return pd.DataFrame()
-        names = dict.fromkeys(NAME_COLUMNS, "str")
-        table = pd.read_csv(io.BytesIO(data), dtype=names, keep_default_na=False, na_values=[""])
-        return table.assign(**{column: unguard(table[column]) for column in table.select_dtypes("str")})
+        return from_csv(storage.read(self.path(f"{name}.csv")), NAME_COLUMNS)
 
     @property
     def id(self) -> str:
