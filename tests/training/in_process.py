@@ -15,10 +15,20 @@ from tests.support import TINY
 
 
 class Bench:
-    def __init__(self, folder, *overrides, source="demo", store=None, tiny=(*TINY, "sweep=null")):
+    def __init__(
+        self,
+        folder,
+        *overrides,
+        source="demo",
+        store=None,
+        tiny=(*TINY, "sweep=null"),
+        device="cpu",
+        precision="float32",
+    ):
         experiment, store = load(source, [*tiny, *overrides]), str(store or folder / "store")
         self.corpus = open_corpus(experiment, store)
-        self.study = Study.of(experiment, self.corpus).with_train(precision="float32", compile=False)
+        self.study = Study.of(experiment, self.corpus).with_train(precision=precision, compile=False)
+        self.worker = Worker(torch.device(device))
         views = set(self.study.views.values())
         stored = {
             view: store_windows(self.corpus, view.windows, store)
@@ -39,7 +49,7 @@ class Bench:
     def run(self, planned=None, on_epoch=lambda history: None):
         """The trial's result, its weights and its window-level metrics for the first class."""
         planned = planned or self.plan()
-        run_trial(planned.trial, planned.stored, planned.fold, Worker(torch.device("cpu")), on_epoch)
+        run_trial(planned.trial, planned.stored, planned.fold, self.worker, on_epoch)
         result = self.book.enter([planned])
         return result, planned.trial.files.tensors("weights.safetensors"), self.book.rows[planned][0]
 

@@ -16,8 +16,9 @@ from soundfold.features.deriving import derive
 from soundfold.features.settings import Features, FeatureSettings
 from soundfold.hashing import digest
 from soundfold.models.building import Architecture
+from soundfold.models.events import read_events
 from soundfold.models.output import Output
-from soundfold.models.settings import AnyModel, task_of
+from soundfold.models.settings import AnyModel, kind_of
 from soundfold.models.suppression import suppress
 from soundfold.plugins import Plugin, PluginSettings
 from soundfold.results.scorebook import RESULT
@@ -54,7 +55,7 @@ class Detector:
 
     @property
     def task(self) -> Task:
-        return TASKS[task_of(self.architecture.settings)](self.scoring)
+        return TASKS[kind_of(self.architecture.settings)](self.scoring)
 
     def build(self) -> "Ensemble":
         """The members as one float32 module on the CPU, ready to score."""
@@ -68,7 +69,7 @@ class Detector:
 
 
 class Ensemble(nn.Module):
-    """Gives its members' logits and embeddings side by side, and all their maps."""
+    """Gives its members' logits, embeddings and frames side by side, and all their maps."""
 
     def __init__(self, members: list[nn.Module]) -> None:
         super().__init__()
@@ -76,17 +77,20 @@ class Ensemble(nn.Module):
 
     def forward(self, inputs: Tensor) -> Output:
         outputs: list[Output] = [member(inputs) for member in self.members]
-        logits, embeddings, maps, candidates = zip(*outputs, strict=True)
+        logits, embeddings, maps, candidates, frames = zip(*outputs, strict=True)
         together = None
         if candidates[0] is not None:
             boxes, own = (
                 torch.stack([getattr(one, name) for one in candidates], 1) for name in ("boxes", "logits")
             )
             together = candidates[0]._replace(boxes=boxes, logits=own)
-        return Output(torch.cat(logits, 1), torch.cat(embeddings, 1), sum(maps, ()), together)
+        by_frame = None if frames[0] is None else torch.cat(frames, 1)
+        return Output(torch.cat(logits, 1), torch.cat(embeddings, 1), sum(maps, ()), together, by_frame)
 
     def findings(self, output: Output) -> Tensor:
         """The scores that the detector's task reads."""
+        if output.frames is not None:
+            return read_events(output, len(self.members))
         return self.scores(output.logits) if output.candidates is None else suppress(output.candidates)
 
     def scores(self, logits: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from soundfold.experiment.cluster_settings import ClusterSettings
 from soundfold.features.settings import FeatureSettings, LabelSettings
 from soundfold.folds.settings import FoldSettings
 from soundfold.losses.settings import AnyLoss, BceSettings, YoloLossSettings
-from soundfold.models.settings import AnyModel, ArpanSettings, task_of
+from soundfold.models.settings import AnyModel, ArpanSettings, kind_of
 from soundfold.scoring.settings import ScoringSettings
 from soundfold.scoring.tasks import TASKS, Task, TaskName
 from soundfold.settings import Settings
@@ -115,14 +115,13 @@ class Experiment(Settings):
     @model_validator(mode="after")
     def _settings_suit_task(self) -> Self:
         boxes, usual = self.task == "boxes", ScoringSettings()
-        if task_of(self.model) != self.task:
+        if (kind_of(self.model) == "boxes") != boxes:
             mend = "set model.name=yolo-tiny" if boxes else "set task=boxes"
             raise ValueError(f"the YOLO models, and no others, find boxes; {mend}")
         if isinstance(self.loss, YoloLossSettings) != boxes:
             raise ValueError("loss.name=yolo is the loss of task=boxes, and of no other task")
         idle = {
             "scoring.rule": not boxes and self.scoring.rule != usual.rule,
-            "scoring.iou": not boxes and self.scoring.iou is not None,
             "scoring.most_joined": boxes and self.scoring.most_joined != usual.most_joined,
             "train.checkpoint=accuracy": boxes and self.train.checkpoint == "accuracy",
             "a weak-label regime": boxes and (self.labels.regime != "full" or not self.labels.timed),
@@ -133,4 +132,4 @@ class Experiment(Settings):
 
     @property
     def scorer(self) -> Task:
-        return TASKS[self.task](self.scoring)
+        return TASKS[kind_of(self.model)](self.scoring)

@@ -21,3 +21,5 @@ class Batch(NamedTuple):
     somewhere: Tensor | None = None
     """Boolean of shape (bags, windows, classes), where the batch is a row of bags: the labels that say only
     that one of the bag's windows holds the call."""
+    frames: Tensor | None = None
+    """For a model that scores each frame, their labels, of shape (windows, classes, frames)."""

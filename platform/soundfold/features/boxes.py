@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soundfold.corpus.records import EVERY_CLASS
-from soundfold.features.grid import hz_to_grid, time_to_grid
+from soundfold.features.grid import grid_to_time, hz_to_grid, time_to_grid
 from soundfold.features.settings import Partial
-from soundfold.features.timeline import PRESENT, UNKNOWN, Indices, Marks, Spans
+from soundfold.features.timeline import ABSENT, PRESENT, UNKNOWN, Indices, Labels, Marks, Spans
 from soundfold.features.windows import Windows
 
 N_COLUMNS = 7
@@ -33,6 +33,31 @@ def grid_boxes(windows: Windows, start: Indices, end: Indices) -> NDArray[np.flo
         rows[:, first] -= lack
         rows[:, last] += lack
     return rows[np.argsort(window, kind="stable")]
+
+
+def timed_boxes(windows: Windows, start: Indices, end: Indices) -> NDArray[np.float64]:
+    """As `grid_boxes`, but the label of a whole clip is unknown time, as it does not say which frames hold the call."""
+    rows = grid_boxes(windows, start, end)
+    first, last = (
+        start[rows[:, WINDOW].astype(int)] + grid_to_time(windows.features, rows[:, edge].clip(0, 1))
+        for edge in (START, END)
+    )
+    rows[windows.fills_recording(first, last), LABEL] = UNKNOWN
+    return rows
+
+
+def frame_labels(rows: NDArray[np.float64], shape: tuple[int, int, int]) -> Labels:
+    """From rows of `grid_boxes` to labels (windows, classes, frames). A frame is what its middle is.
+
+    >>> frame_labels(np.array([[0, 0, 0, 0.5, 0, 1, -1], [0, 0, 0.3, 0.7, 0, 1, 1]]), (1, 1, 4)).tolist()
+    [[[-1, 1, 1, 0]]]
+    """
+    labels, middles = np.full(shape, ABSENT, dtype=np.int8), (np.arange(shape[2]) + 0.5) / shape[2]
+    for label in (UNKNOWN, PRESENT):
+        own = rows[rows[:, LABEL] == label]
+        row, frame = np.nonzero((own[:, START, None] <= middles) & (middles <= own[:, END, None]))
+        labels[own[row, WINDOW].astype(int), own[row, CLASS].astype(int), frame] = label
+    return labels
 
 
 def pieces(windows: Windows, spans: Spans, partial: Partial) -> tuple[Indices, Marks, Indices]:

@@ -1,12 +1,15 @@
 """Windows as tensors: gathered from memory-mapped shards, then normalised on the device."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from soundfold.corpus.records import Corpus
 from soundfold.features.cache import local_copy
@@ -17,6 +20,10 @@ from soundfold.features.timeline import Indices
 from soundfold.features.windows import Windows
 
 FLOOR_RANGE_DB = 30.0
+NEPERS_PER_DB = math.log(10) / 10
+
+Overlay = tuple[Tensor, Tensor]
+"""The decibels of other windows to add, and their gains."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,18 +75,22 @@ class Gatherer:
             for shard, matrix in self._mapped.items():
                 self._resident[self._offset[shard] : self._offset[shard] + len(matrix)] = matrix
 
-    def __call__(self, rows: Indices, shift_frames: Indices | int = 0) -> Tensor:
+    def __call__(
+        self, rows: Indices, shift_frames: Indices | int = 0, overlay: Overlay | None = None
+    ) -> Tensor:
         """Float32 inputs in 0..1, of shape (windows, 1, bins, frames). Padding is 0."""
         if (images := self.stored.windows.images) is not None:
             pixels = read_images(self.stored.image_root, images[rows], self.stored.windows.features.shape)
             return to_device(pixels, self.device) / 255
-        recording = self.stored.windows.recording[rows]
-        shard, first_row = self.stored.shard[recording], self.stored.first_row[recording, None]
-        return cut_windows(
-            self.stored.windows, rows, lambda at: self._take(shard, first_row + at), shift_frames
-        )
+        return cut_windows(self.stored.windows, rows, partial(self._take, rows), shift_frames, overlay)
 
-    def _take(self, shard: Indices, rows: Indices) -> Tensor:
+    def decibels(self, rows: Indices, shift_frames: Indices) -> Tensor:
+        """For an `Overlay`."""
+        return self._take(rows, _places(self.stored.windows, rows, shift_frames)[0])
+
+    def _take(self, windows: Indices, places: Indices) -> Tensor:
+        recording = self.stored.windows.recording[windows]
+        shard, rows = self.stored.shard[recording], self.stored.first_row[recording, None] + places
         if self._resident is not None:
             return self._resident[to_device(torch.from_numpy(self._offset[shard, None] + rows), self.device)]
         n_bins = self.stored.windows.features.frames.n_bins
@@ -90,29 +101,69 @@ class Gatherer:
 
 
 def cut_windows(
-    windows: Windows, rows: Indices, take: Callable[[Indices], Tensor], shift_frames: Indices | int = 0
+    windows: Windows,
+    rows: Indices,
+    take: Callable[[Indices], Tensor],
+    shift_frames: Indices | int = 0,
+    overlay: Overlay | None = None,
 ) -> Tensor:
     """Model inputs, from wherever `take` finds decibels.
 
     It is given places (windows, frames + 1) in each window's recording, whose floors follow its frames, and
     returns (windows, frames + 1, bins).
     """
-    n_frames = windows.n_frames[windows.recording[rows]]
-    frame = (windows.start_frame[rows] + shift_frames)[:, None] + np.arange(windows.features.window_frames)
-    padding = frame >= n_frames[:, None]
-    # Padding repeats the last frame until it is zeroed, so it moves no minimum. The floor rides along.
-    wanted = np.column_stack([np.minimum(frame, n_frames[:, None] - 1), n_frames + windows.floor(rows)])
-    taken = take(wanted).float()
-    inputs = normalize(taken[:, :-1], taken[:, -1:], windows.features.normalize)
+    wanted, padding = _places(windows, rows, shift_frames)
+    taken, method = take(wanted).float(), windows.features.normalize
+    if overlay is not None:
+        taken = mixed(taken, *overlay, method)
+    inputs = normalize(taken[:, :-1], taken[:, -1:], method)
     if padding.any():
         inputs.masked_fill_(to_device(torch.from_numpy(padding), taken.device)[..., None], 0)
     return inputs.transpose(1, 2).contiguous().unsqueeze(1)
+
+
+def _places(
+    windows: Windows, rows: Indices, shift_frames: Indices | int
+) -> tuple[Indices, NDArray[np.bool_]]:
+    """Those that `take` is given, and which of the frames are padding."""
+    n_frames = windows.n_frames[windows.recording[rows]]
+    frame = (windows.start_frame[rows] + shift_frames)[:, None] + np.arange(windows.features.window_frames)
+    # Padding repeats the last frame until it is zeroed, so it moves no minimum. The floor rides along.
+    wanted = np.column_stack([np.minimum(frame, n_frames[:, None] - 1), n_frames + windows.floor(rows)])
+    return wanted, frame >= n_frames[:, None]
+
+
+def mixed(own_db: Tensor, other_db: Tensor, gain_db: Tensor, method: Normalization) -> Tensor:
+    """Adds the power of other windows, each bin's noise brought to `gain_db` over that of their own.
+
+    So a call loses a known share of its lead over the noise, whatever the other site's spectrum.
+    """
+    apart_db = own_db - other_db
+    level_db = (
+        apart_db[:, -1:] if method in ("floor", "pcen", "wide") else apart_db[:, :-1].mean(1, keepdim=True)
+    )
+    return own_db + functional.softplus(level_db + gain_db[:, None, None] - apart_db, beta=NEPERS_PER_DB)
 
 
 def normalize(frames_db: Tensor, floor_db: Tensor, method: Normalization) -> Tensor:
     """Frames (windows, frames, bins) and floors (windows, 1, bins) to values in 0..1."""
     if method == "floor":
         return (frames_db - floor_db).div_(FLOOR_RANGE_DB).clamp_(0, 1)
+    if method == "wide":
+        return (frames_db - floor_db).add_(12).div_(42).clamp_(0, 1)
+    if method == "median":
+        return (frames_db - frames_db.sort(1).values[:, frames_db.shape[1] // 2, None]).div_(30).clamp_(0, 1)
+    if method == "bins":
+        deviation, mean = torch.std_mean(frames_db, 1, keepdim=True, correction=0)
+        return ((frames_db - mean) / (deviation + 1e-3) / 6).clamp_(0, 1)
+    if method == "pcen":
+        power, rate = ((frames_db - floor_db).clamp(max=100) * NEPERS_PER_DB).exp(), 0.025
+        frame = torch.arange(power.shape[1], device=power.device)
+        lag = frame[:, None] - frame
+        smooth = (rate * (1 - rate) ** lag.clamp(min=0) * (lag >= 0)) @ power + (1 - rate) ** (
+            frame[:, None] + 1
+        )
+        return (((power / (smooth + 1e-6) ** 0.98 + 2).sqrt() - 2**0.5) / 5).clamp_(0, 1)
     low, high = frames_db.amin((1, 2), keepdim=True), frames_db.amax((1, 2), keepdim=True)
     return (frames_db - low).div_((high - low).clamp_min(1e-6))  # Digital silence would give 0 / 0.
 

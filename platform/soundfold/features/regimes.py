@@ -50,6 +50,10 @@ class Supervision:
             shown &= ~self.somewhere[recording, class_id]
         return shown
 
+    def times_shown(self, recording: Indices, class_id: Indices) -> Mask:
+        """Whether frames get labels. With a target, none would be known to lie outside a call."""
+        return self.shown(recording, class_id) & (self.target is None)
+
     def relabel(self, labels: Labels, recording: Indices) -> Labels:
         """From the annotations' labels (windows, classes) to training's, given each window's recording."""
         shown = self.shown(recording[:, None], np.arange(labels.shape[1]))

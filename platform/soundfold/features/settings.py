@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from soundfold.settings import Settings
 
 Scale = Literal["linear", "mel"]
-Normalization = Literal["floor", "minmax"]
+Normalization = Literal["floor", "minmax", "pcen", "bins", "wide", "median"]
 Tail = Literal["cover", "drop"]
 Partial = Literal["unknown", "present", "absent"]
 

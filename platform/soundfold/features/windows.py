@@ -81,6 +81,11 @@ class Windows:
         start, end = self.span(rows)
         return (start - origin) / rate, (end - origin) / rate
 
+    def fills_recording(self, start: Indices, end: Indices) -> NDArray[np.bool_]:
+        """Which of these stretches of the timeline are whole recordings, as the label of a clip is."""
+        timeline = self.timeline
+        return end - start >= timeline.n_samples[timeline.recording_at(start)] - timeline.slack_samples
+
     def floor(self, rows: Indices) -> Indices:
         """Which of its recording's noise floors each window is measured against: the one at its centre."""
         n_frames = self.n_frames[self.recording[rows]]
@@ -99,7 +104,7 @@ class Windows:
         beyond = self.features.shift_frames + spec.margin_frames
         first = self.start_frame[rows] - beyond
         stop = self.start_frame[rows] + self.features.window_frames + beyond
-        if self.features.normalize == "floor":
+        if self.features.normalize in ("floor", "pcen", "wide"):
             floor, n_frames = self.floor(rows), self.n_frames[recording]
             first = np.minimum(first, spec.floor_start(floor, n_frames))
             stop = np.maximum(stop, spec.floor_start(floor + 1, n_frames))

@@ -29,6 +29,8 @@ class Loss(nn.Module):
     """The epoch under way, from 1."""
     lr_factor: float | None = None
     """If set, its parameters learn at this multiple of the rate, and without weight decay."""
+    replayable: bool = False
+    """Whether it may be recorded in a CUDA graph: it keeps no state, and heeds neither `epoch` nor `Batch.calls`."""
 
     def forward(self, output: Output, batch: Batch) -> Tensor:
         """A scalar that is a mean over the batch, so that workers' gradients can be averaged."""

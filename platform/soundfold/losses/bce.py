@@ -18,6 +18,8 @@ def binary_cross_entropy(logits: Tensor, labels: Tensor, absent_weight: float = 
 
 
 class Bce(Loss):
+    replayable = True
+
     def __init__(self, absent_weight: float = 1.0) -> None:
         super().__init__()
         self.absent_weight = absent_weight

@@ -13,6 +13,8 @@ from soundfold.models.output import Output
 class SinglePositive(Loss):
     """`an`, `wan`, `ls` or `em`, as its settings say."""
 
+    replayable = True
+
     def __init__(self, settings: WeakSettings) -> None:
         super().__init__()
         self.settings = settings

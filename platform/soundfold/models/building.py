@@ -10,7 +10,8 @@ from soundfold.errors import UserError
 from soundfold.models.arpan import Arpan
 from soundfold.models.baselines import Cnn, Own, Timm
 from soundfold.models.output import Shape
-from soundfold.models.settings import ArpanSettings, CnnSettings, TimmSettings, YoloSettings
+from soundfold.models.settings import ArpanSettings, CnnSettings, TimmSettings, TracerSettings, YoloSettings
+from soundfold.models.tracer import Tracer
 from soundfold.models.yolo import Yolo
 from soundfold.plugins import Plugin, PluginSettings
 from soundfold.settings import Settings
@@ -28,6 +29,8 @@ class Architecture:
     def build(self) -> nn.Module:
         """A network with fresh weights, which maps (windows, 1, bins, frames) to an `Output`."""
         match self.settings:
+            case TracerSettings():
+                return Tracer(self.settings, self.shape, self.n_classes)
             case ArpanSettings():
                 return Arpan(self.settings, self.shape, self.n_classes)
             case CnnSettings():

@@ -34,6 +34,8 @@ class Output(NamedTuple):
     """Any maps over the window, such as attention, each of shape (windows, 1, height, width)."""
     candidates: Candidates | None = None
     """Of a box detector, whose `logits` are those of each window's best candidates."""
+    frames: Tensor | None = None
+    """Of a model that scores each frame: float32 logits of shape (windows, classes, frames)."""
 
 
 class Classifier(nn.Linear):

@@ -5,13 +5,26 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt, SerializeAsAny, model_validator
 
 from soundfold.plugins import PluginSettings
-from soundfold.scoring.tasks import TaskName
+from soundfold.scoring.tasks import Kind
 from soundfold.settings import Settings
 
 Width = Annotated[int, Field(ge=1, le=512)]
 
 COARSEST_STRIDE, TINY_WIDTH = 32, 32
 Side = Annotated[int, Field(ge=COARSEST_STRIDE, le=2048, multiple_of=COARSEST_STRIDE)]
+
+
+class TracerSettings(Settings):
+    """A small residual CNN that scores each frame."""
+
+    name: Literal["tracer"] = "tracer"
+    width: Width = 32
+    """Channels of the first layer."""
+    stem: Literal["strided", "separable", "pooled"] = "strided"
+    head: Literal["frames", "window"] = "frames"
+    """`frames` also learns when calls start and end, so that detections get their own times."""
+    dropout: float = 0.0
+    frame_weight: float = 2.0
 
 
 class ArpanSettings(Settings):
@@ -105,11 +118,13 @@ def _by_name(values: Any) -> Any:
     name = str(values.get("name", "arpan"))
     if name.lower().startswith("yolo") and ":" not in name:
         return YoloSettings.model_validate(values)
-    own: dict[str, type[Settings]] = {"arpan": ArpanSettings, "cnn": CnnSettings}
+    own: dict[str, type[Settings]] = {"tracer": TracerSettings, "arpan": ArpanSettings, "cnn": CnnSettings}
     return own.get(name, PluginSettings if ":" in name else TimmSettings).model_validate(values)
 
 
-def task_of(model: Settings) -> TaskName:
+def kind_of(model: Settings) -> Kind:
+    if isinstance(model, TracerSettings) and model.head == "frames":
+        return "events"
     return "boxes" if isinstance(model, YoloSettings) else "presence"
 
 

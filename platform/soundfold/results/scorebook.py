@@ -108,12 +108,17 @@ class Scorebook:
 
     def table(self, places: dict[FoldKey, Planned | None]) -> pd.DataFrame:
         """Rows for every place, in their order. Those of a trial that has no result have no metrics."""
-        levels = next((one.settings.scorer.levels for one in places.values() if one), LEVELS)
-        empty = [{"class": name, "level": level} for name in self.classes for level in levels]
+        levels = {key.variant: one.settings.scorer.levels for key, one in places.items() if one}
+        usual = next(iter(levels.values()), LEVELS)
         rows = []
         for key, planned in places.items():
             done = self.rows.get(planned) if planned else None
             status = "done" if done else "pending" if planned and planned.id not in self.errors else "failed"
+            empty = (
+                {"class": name, "level": level}
+                for name in self.classes
+                for level in levels.get(key.variant, usual)
+            )
             rows += [
                 key._asdict() | row | {"status": status, "trial": planned and planned.id}
                 for row in done or empty

@@ -5,6 +5,7 @@ Elsewhere scores are only carried: an array with a row for each window.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import ClassVar, Literal, Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from soundfold.features.windows import Windows
 from soundfold.scoring import merging
 from soundfold.scoring.box_truth import BoxTruth
 from soundfold.scoring.calls import first_windows
+from soundfold.scoring.events import as_boxes, by_window
 from soundfold.scoring.merging import Detections, merge
 from soundfold.scoring.presence import PERIODS_S
 from soundfold.scoring.proxies import validation_scores
@@ -23,8 +25,11 @@ from soundfold.scoring.truth import LEVELS, Row, Truth
 from soundfold.scoring.windows import Curve, Scores, class_curves, mean_average_precision
 
 TaskName = Literal["presence", "boxes"]
+Kind = Literal[TaskName, "events"]
+"""What a model's scores are. Events are presence with the times of calls."""
 
 PREDICTIONS_AT_ONCE = 1_000_000
+EVENT_IOU = 0.3
 
 
 class Task(Protocol):
@@ -81,7 +86,8 @@ class PresenceTask:
         return class_curves(windows.labels[rows], scores)
 
     def metrics(self, truth: Truth, scores: Scores, cuts: list[float], val: list[Curve]) -> list[Row]:
-        return truth.metrics(scores, cuts, val, self.settings)
+        reported = self.detections(truth.windows, truth.rows, scores, cuts)
+        return truth.metrics(scores, cuts, val, self.settings, reported.marks)
 
     def predictions(
         self, windows: Windows, rows: Indices, scores: Scores
@@ -124,6 +130,77 @@ class PresenceTask:
 
 
 @dataclass(frozen=True)
+class EventTask:
+    """Scores are `events.EventScores`. Windows are judged as for presence, and events are what is reported."""
+
+    settings: ScoringSettings
+    levels: ClassVar[tuple[str, ...]] = ("window", "call", "event", *PERIODS_S)
+
+    def validation(self, windows: Windows, rows: Indices, scores: Scores) -> dict[str, float]:
+        return self._presence.validation(windows, rows, by_window(scores))
+
+    def curves(self, windows: Windows, rows: Indices, scores: Scores) -> list[Curve]:
+        return self._presence.curves(windows, rows, by_window(scores))
+
+    def metrics(self, truth: Truth, scores: Scores, cuts: list[float], val: list[Curve]) -> list[Row]:
+        found = self._candidates(truth.windows, truth.rows, scores, cuts)
+        in_time = ScoringSettings(rule="time", iou=self.settings.iou or EVENT_IOU)
+        events = BoxTruth.of(truth.windows, truth.rows, in_time).metrics(
+            found, cuts, val, truth.hours.tolist()
+        )
+        rows = truth.metrics(by_window(scores), cuts, val, self.settings, found.reaching(cuts).marks)
+        for name, metrics, timed in zip(truth.classes, events, truth.timed, strict=True):
+            kept = metrics.keys() - {"threshold", "val_ap"} if timed else {"calls"}
+            rows.append({"class": name, "level": "event", **{key: metrics[key] for key in sorted(kept)}})
+        place = {key: at for at, key in enumerate(product(truth.classes, self.levels))}
+        return sorted(rows, key=lambda row: place[str(row["class"]), str(row["level"])])
+
+    def predictions(
+        self, windows: Windows, rows: Indices, scores: Scores
+    ) -> Iterator[tuple[Detections, Labels]]:
+        return self._presence.predictions(windows, rows, by_window(scores))
+
+    def detections(
+        self, windows: Windows, rows: Indices, scores: Scores, cuts: Sequence[float]
+    ) -> Detections:
+        return self._candidates(windows, rows, scores, cuts).reaching(cuts)
+
+    def resampled(
+        self, windows: Windows, rows: Indices, trials: list[Scores], unit: Indices, n_units: int, seed: int
+    ) -> Resampled:
+        return self._presence.resampled(windows, rows, list(map(by_window, trials)), unit, n_units, seed)
+
+    def window_scores(self, scores: Scores, n_classes: int) -> Scores:
+        return by_window(scores)
+
+    def ensemble(self, members: Sequence[Scores]) -> Scores:
+        return np.concatenate(members, axis=1)
+
+    def joined(self, parts: Sequence[Scores]) -> Scores:
+        return np.concatenate(parts)
+
+    @property
+    def _presence(self) -> PresenceTask:
+        return PresenceTask(self.settings)
+
+    def _candidates(
+        self, windows: Windows, rows: Indices, scores: Scores, cuts: Sequence[float]
+    ) -> Detections:
+        """Every event, and as a whole the flagged windows that place none, as with a class that has no times."""
+        boxes, whole = as_boxes(scores), by_window(scores)
+        unplaced = np.where(merging.window_scores(boxes, len(cuts)) > 0, np.float32(-1), whole)
+        parts = merge(windows, rows, boxes), self._presence.detections(windows, rows, unplaced, cuts)
+        start, end, class_id, score = map(
+            np.concatenate,
+            zip(
+                *((one.marks.start, one.marks.end, one.marks.class_id, one.score) for one in parts),
+                strict=True,
+            ),
+        )
+        return Detections(_unbanded(start, end, class_id), score)
+
+
+@dataclass(frozen=True)
 class BoxTask:
     """Scores are `merging.WindowBoxes`."""
 
@@ -141,11 +218,11 @@ class BoxTask:
             merge(truth.windows, truth.rows, scores),
             BoxTruth.of(truth.windows, truth.rows, self.settings),
         )
-        flagged, by_window = found.reaching(cuts).marks, self.window_scores(scores, len(truth.classes))
+        flagged, highest = found.reaching(cuts).marks, self.window_scores(scores, len(truth.classes))
         holders, rows = [periods.holding(truth.spans) for periods in truth.periods], list[Row]()
         for index, by_box in enumerate(boxes.metrics(found, cuts, val, truth.hours.tolist())):
             spans = flagged.start[flagged.class_id == index], flagged.end[flagged.class_id == index]
-            by_period = truth.by_period(index, holders, by_window[:, index], spans, self.settings.min_count)
+            by_period = truth.by_period(index, holders, highest[:, index], spans, self.settings.min_count)
             for level, metrics in zip(self.levels, [by_box, *by_period], strict=True):
                 rows.append(
                     {"class": truth.classes[index], "level": level, **metrics, "calls": by_box["calls"]}
@@ -182,7 +259,11 @@ class BoxTask:
         return merging.stacked(list(map(merging.trimmed, parts)), axis=0)
 
 
-TASKS: dict[TaskName, Callable[[ScoringSettings], Task]] = {"presence": PresenceTask, "boxes": BoxTask}
+TASKS: dict[Kind, Callable[[ScoringSettings], Task]] = {
+    "presence": PresenceTask,
+    "events": EventTask,
+    "boxes": BoxTask,
+}
 
 
 def _unbanded(start: Indices, end: Indices, class_id: Indices) -> Marks:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from soundfold.features.timeline import PRESENT, UNKNOWN, Indices, Labels, Spans, touched
+from soundfold.features.timeline import PRESENT, UNKNOWN, Indices, Labels, Marks, Spans, touched
 from soundfold.features.windows import Windows
-from soundfold.scoring.calls import call_metrics, first_windows
+from soundfold.scoring.calls import call_metrics
 from soundfold.scoring.presence import PERIODS_S, Periods, presence_metrics
 from soundfold.scoring.settings import ScoringSettings
 from soundfold.scoring.windows import Curve, Scores, window_metrics
@@ -53,10 +53,15 @@ class Truth:
             windows, rows, classes, windows.labels[rows], spans, windows.reviewed_hours(rows), calls, periods
         )
 
+    @property
+    def timed(self) -> list[bool]:
+        """For each class, whether its calls have times, and are not all labels of whole clips."""
+        return [not self.windows.fills_recording(*calls).all() or not len(calls[0]) for calls in self.calls]
+
     def metrics(
-        self, scores: Scores, cuts: list[float], val: list[Curve], settings: ScoringSettings
+        self, scores: Scores, cuts: list[float], val: list[Curve], settings: ScoringSettings, reported: Marks
     ) -> list[Row]:
-        """A row for each class and level, given scores (windows, classes) and what validation decided."""
+        """A row for each class and level, given scores (windows, classes), what validation decided, and the detections."""
         rows: list[Row] = []
         holders = [periods.holding(self.spans) for periods in self.periods]
         for index, name in enumerate(self.classes):
@@ -67,8 +72,7 @@ class Truth:
                 window_metrics(labels[known] == PRESENT, score[known], hours, cuts[index], val[index]),
                 call_metrics(flagged, labels, self.spans, calls, hours, settings.most_joined),
             ]
-            first = first_windows(flagged, *self.spans, settings.most_joined)
-            detections = self.spans[0][flagged][first], np.maximum.reduceat(self.spans[1][flagged], first)
+            detections = reported.start[reported.class_id == index], reported.end[reported.class_id == index]
             levels += self.by_period(index, holders, score, detections, settings.min_count)
             for level, metrics in zip(LEVELS, levels, strict=True):
                 rows.append({"class": name, "level": level, **metrics, "calls": len(calls[0])})

@@ -7,19 +7,23 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from soundfold.features.boxes import END, HIGH, LABEL, LOW, START, WINDOW, grid_boxes
+from soundfold.features.boxes import END, HIGH, LABEL, LOW, START, WINDOW, grid_boxes, timed_boxes
 from soundfold.features.gathering import Gatherer, to_device
 from soundfold.features.regimes import Supervision
 from soundfold.features.timeline import PRESENT, UNKNOWN, Indices
 from soundfold.losses.bce import binary_cross_entropy
 from soundfold.losses.yolo import YoloLoss
+from soundfold.models.events import read_events
 from soundfold.models.output import Output
 from soundfold.models.suppression import suppress
+from soundfold.models.tracer import Tracer
 from soundfold.models.yolo import Yolo
+from soundfold.scoring.events import MOST_EVENTS
 from soundfold.scoring.merging import trimmed
 from soundfold.scoring.settings import ScoringSettings
-from soundfold.scoring.tasks import BoxTask, PresenceTask, TaskName
+from soundfold.scoring.tasks import BoxTask, Kind, PresenceTask
 from soundfold.scoring.windows import ratio
 from soundfold.training.learner import Learner
 from soundfold.training.network import Network
@@ -57,16 +61,41 @@ class PresenceDrill:
         return network.logits(inputs, n_rows).sigmoid()
 
     def validate(self, learner: Learner, val: WindowSource) -> tuple[Tensor, dict[str, float]]:
-        """The loss here is always cross-entropy, so that curves compare across training losses."""
-        labels, logits = val.labels, learner.network.logits(val.inputs, len(val.labels))
-        if not logits.isfinite().all():
-            return logits, {"loss": np.nan}
-        scores, right = logits.sigmoid(), (logits.numpy() >= 0) == (labels == PRESENT)
-        return scores, {
-            "loss": binary_cross_entropy(logits, torch.from_numpy(labels)).item(),
-            **val.judge(PresenceTask(USUAL_SCORING), scores.numpy()),
-            "accuracy": ratio(int(right[labels != UNKNOWN].sum()), int((labels != UNKNOWN).sum())),
-        }
+        logits = learner.network.logits(val.inputs, len(val.labels))
+        return logits.sigmoid(), _judged_by_window(logits, val)
+
+
+class EventDrill:
+    def source(
+        self, gather: Gatherer, rows: Indices, supervision: Supervision | None = None, bag_windows: int = 1
+    ) -> WindowSource:
+        return FrameSource(gather, rows, supervision, bag_windows, timed_boxes, by_frame=True)
+
+    def prepare(self, model: nn.Module, train: WindowSource) -> dict[str, Any]:
+        assert isinstance(model, Tracer)
+        model.classifier.timed.copy_(torch.from_numpy(train.timed))
+        return {}
+
+    def scores(self, network: Network, inputs: Callable[[Indices], Tensor], n_rows: int) -> Tensor:
+        return network.collect(inputs, n_rows, lambda output, _: read_events(output))
+
+    def validate(self, learner: Learner, val: WindowSource) -> tuple[Tensor, dict[str, float]]:
+        """Nothing that validation decides depends on events, so none are looked for."""
+        logits = learner.network.logits(val.inputs, len(val.labels))
+        return functional.pad(logits.sigmoid(), (0, 4 * MOST_EVENTS))[:, None], _judged_by_window(logits, val)
+
+
+def _judged_by_window(logits: Tensor, val: WindowSource) -> dict[str, float]:
+    """The loss here is always cross-entropy, so that curves compare across training losses."""
+    if not logits.isfinite().all():
+        return {"loss": np.nan}
+    labels = val.labels
+    right = (logits.numpy() >= 0) == (labels == PRESENT)
+    return {
+        "loss": binary_cross_entropy(logits, torch.from_numpy(labels)).item(),
+        **val.judge(PresenceTask(USUAL_SCORING), logits.sigmoid().numpy()),
+        "accuracy": ratio(int(right[labels != UNKNOWN].sum()), int((labels != UNKNOWN).sum())),
+    }
 
 
 class BoxDrill:
@@ -113,4 +142,4 @@ class BoxDrill:
         return torch.from_numpy(boxes), {"loss": collected[:, -1].mean().item(), **judged}
 
 
-DRILLS: dict[TaskName, Drill] = {"presence": PresenceDrill(), "boxes": BoxDrill()}
+DRILLS: dict[Kind, Drill] = {"presence": PresenceDrill(), "events": EventDrill(), "boxes": BoxDrill()}

@@ -9,12 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from soundfold.features.timeline import Indices
 from soundfold.scoring.proxies import STAND_INS
 from soundfold.scoring.windows import Scores
 from soundfold.training.augment import augment
 from soundfold.training.drills import Drill
 from soundfold.training.files import Tensors
 from soundfold.training.learner import Learner
+from soundfold.training.mixing import draw_mixes
 from soundfold.training.network import Network
 from soundfold.training.schedule import Schedule
 from soundfold.training.settings import TrainSettings
@@ -36,6 +38,7 @@ class Progress:
     history: list[Epoch] = field(default_factory=list)
     best_epoch: int = 0
     best_weights: Tensors = field(default_factory=dict)
+    averaged: Tensors = field(default_factory=dict)
     best_val_scores: Tensor = field(default_factory=lambda: torch.empty(0))
 
 
@@ -57,17 +60,30 @@ def fit(
     network, worker = learner.network, learner.network.worker
     schedule = Schedule(train.labels, settings, worker.world_size, train.bags)
     for epoch in range(len(progress.history) + 1, settings.epochs + 1):
-        started = time.perf_counter()
-        steps = schedule.draw(np.random.default_rng([seed, epoch]), worker.rank, _bag_logits(network, train))
+        if settings.patience and epoch - progress.best_epoch > settings.patience:
+            break
+        started, hardness = time.perf_counter(), None
+        if settings.hard_negatives and epoch > 1 and len(schedule.negatives):
+            hardness = _logits(network, train, schedule.negatives)
+        bag_logits = (
+            _logits(network, train, train.bags.rows) if train.bags and train.bags.needs_logits else None
+        )
+        steps = schedule.draw(np.random.default_rng([seed, epoch]), worker.rank, bag_logits, hardness)
         own_rng = np.random.default_rng([seed, epoch, 1 + worker.rank])
         torch.manual_seed(own_rng.integers(2**32))
 
         learner.begin_epoch(epoch)
         total = torch.zeros((), device=worker.device)
-        for step, batch in enumerate(train.batches(steps, own_rng if settings.shift else None)):
+        mixes = draw_mixes(train.labels, steps.size, settings, own_rng)
+        for step, batch in enumerate(train.batches(steps, own_rng if settings.shift else None, mixes)):
             total += learner.step(augment(batch, settings), schedule.learning_rate(epoch, step))
         train_loss = worker.sum(total).item() / (len(steps) * worker.world_size)
 
+        if settings.average:
+            own = {name: value.detach().clone() for name, value in network.model.named_parameters()}
+            decay = min(settings.average, (epoch - 1) / (epoch + 3))
+            progress.averaged = {n: v.lerp(progress.averaged.get(n, v), decay) for n, v in own.items()}
+            network.model.load_state_dict(progress.averaged, strict=False)
         if settings.recalibrate:
             network.recalibrate(map(train.inputs, steps[: schedule.n_recalibrating // schedule.batch_size]))
         network.agree()
@@ -85,13 +101,13 @@ def fit(
             progress.best_epoch, progress.best_val_scores = epoch, scores
             weights = network.model.state_dict()
             progress.best_weights = {name: value.to("cpu", copy=True) for name, value in weights.items()}
+        if settings.average:
+            network.model.load_state_dict(own, strict=False)
         after_epoch()
 
 
-def _bag_logits(network: Network, train: WindowSource) -> Scores | None:
-    if (bags := train.bags) is None or not bags.needs_logits:
-        return None
-    return network.logits(lambda places: train.inputs(bags.rows[places]), len(bags.rows)).numpy()
+def _logits(network: Network, train: WindowSource, rows: Indices) -> Scores:
+    return network.logits(lambda places: train.inputs(rows[places]), len(rows)).numpy()
 
 
 def _merit(record: Epoch, settings: TrainSettings) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """A network with its loss and optimiser: one step of training, and the state that a checkpoint holds."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,11 +11,13 @@ from torch.nn.parallel import DistributedDataParallel
 from soundfold.features.batch import Batch
 from soundfold.losses.base import Loss
 from soundfold.losses.pooling import pool
+from soundfold.models.baselines import Own
 from soundfold.models.output import Classifier
 from soundfold.models.yolo import Yolo
 from soundfold.training.files import Tensors
 from soundfold.training.network import Network
 from soundfold.training.optimizers import OPTIMIZERS
+from soundfold.training.replay import Replay
 
 
 class _Cost(nn.Module):
@@ -53,6 +55,15 @@ def _head(network: Network) -> nn.Module:
     return next((layer for layer in layers if isinstance(layer, Classifier)), layers[-1])
 
 
+def _replayable(network: Network, terms: Sequence[nn.Module]) -> bool:
+    """A user's model or loss might decide something in Python, which a graph would decide only once."""
+    worker, stateless = network.worker, all(isinstance(term, Loss) and term.replayable for term in terms)
+    alone_on_gpu = worker.device.type == "cuda" and worker.world_size == 1
+    return (
+        alone_on_gpu and stateless and network.dtype != torch.float16 and not isinstance(network.model, Own)
+    )
+
+
 class Learner:
     def __init__(
         self,
@@ -71,6 +82,12 @@ class Learner:
         groups = self._cost.parameter_groups(head_lr_factor)
         self._optimizer = OPTIMIZERS[optimizer](groups, weight_decay=weight_decay)
         self._scaler = torch.GradScaler(network.worker.device.type, enabled=network.dtype == torch.float16)
+        self._step: Callable[[Batch], Tensor] = self._descend
+        if optimizer == "adam" and _replayable(network, [loss, *regularizers]):
+            self._step = Replay(self._descend, network.worker.device)
+            for group in self._optimizer.param_groups:
+                # A number would be recorded, and never change again.
+                group |= {"lr": torch.zeros((), device=network.worker.device), "capturable": True}
 
     def begin_epoch(self, epoch: int) -> None:
         self._cost.train()
@@ -79,7 +96,13 @@ class Learner:
     def step(self, batch: Batch, learning_rate: float) -> Tensor:
         """The batch's loss, left on the device so that the host does not wait for it."""
         for group in self._optimizer.param_groups:
-            group["lr"] = learning_rate * group["factor"]
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(learning_rate * group["factor"])
+            else:
+                group["lr"] = learning_rate * group["factor"]
+        return self._step(batch)
+
+    def _descend(self, batch: Batch) -> Tensor:
         loss: Tensor = self._parallel(batch)
         self._scaler.scale(loss).backward()
         self._scaler.step(self._optimizer)

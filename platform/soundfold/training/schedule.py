@@ -26,8 +26,8 @@ class Schedule:
             self._bag_size, single[bags.rows] = bags.size, False
         positive = (labels == PRESENT).any(axis=1)
         self._positives = np.flatnonzero(single & positive)
-        self._negatives = np.flatnonzero(single & ~positive & (labels == ABSENT).any(axis=1))
-        self._drawn = math.ceil(settings.negatives * len(self._negatives))
+        self.negatives = np.flatnonzero(single & ~positive & (labels == ABSENT).any(axis=1))
+        self._drawn = math.ceil(settings.negatives * len(self.negatives))
         self.windows_per_epoch = len(self._positives) + self._drawn + len(bags or ()) * self._bag_size
         fitting = (size for size in BATCH_SIZES if size * FEWEST_STEPS <= self.windows_per_epoch)
         wanted = min(settings.batch_size or next(fitting, BATCH_SIZES[-1]), self.windows_per_epoch)
@@ -41,12 +41,23 @@ class Schedule:
         self.n_rescored = self.n_recalibrating + (len(bags.rows) if bags and bags.needs_logits else 0)
         """With those that are scored to fill the bags."""
 
-    def draw(self, rng: np.random.Generator, rank: int = 0, bag_logits: Scores | None = None) -> Indices:
+    def draw(
+        self,
+        rng: np.random.Generator,
+        rank: int = 0,
+        bag_logits: Scores | None = None,
+        negative_logits: Scores | None = None,
+    ) -> Indices:
         """A worker's rows for one epoch, of shape (steps, windows). The last batch is filled up from the first.
 
         Where there are bags, other windows are packed to the same size, so that each batch is a row of bags.
         """
-        rows = np.concatenate([self._positives, rng.choice(self._negatives, self._drawn, replace=False)])
+        negatives, n_hard = self.negatives, 0
+        if negative_logits is not None:
+            negatives = negatives[np.argsort(-negative_logits.max(axis=1), kind="stable")]
+            n_hard = int(self._settings.hard_negatives * self._drawn)
+        drawn = rng.choice(negatives[n_hard:], self._drawn - n_hard, replace=False)
+        rows = np.concatenate([self._positives, negatives[:n_hard], drawn])
         size = self._bag_size
         units = np.resize(rng.permutation(rows), (math.ceil(len(rows) / size), size))
         if self._bags:
@@ -62,6 +73,7 @@ class Schedule:
         if settings.schedule == "constant":
             return settings.lr
         done = (epoch - 1 + (step + 0.5) / self.n_steps) / settings.epochs
-        if done < WARM_UP:
-            return settings.lr * done / WARM_UP
-        return settings.lr * (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
+        rise = 0.3 if settings.schedule == "one-cycle" else WARM_UP
+        if done < rise:
+            return settings.lr * done / rise
+        return settings.lr * (1 + math.cos(math.pi * (done - rise) / (1 - rise))) / 2

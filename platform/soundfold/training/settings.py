@@ -22,10 +22,16 @@ class TrainSettings(Settings):
     """The last layer learns at this multiple of the rate."""
     weight_decay: NonNegativeFloat = 0.01
     """Decoupled from the gradient, as in AdamW."""
-    schedule: Literal["cosine", "halving", "constant"] = "cosine"
+    schedule: Literal["cosine", "one-cycle", "halving", "constant"] = "cosine"
     """`cosine` warms up over the first tenth and falls to zero. `halving` halves the rate every 5 epochs."""
     negatives: Annotated[float, Field(ge=0, le=1)] = 0.5
     """The share of windows without a call that is drawn anew for each epoch."""
+    hard_negatives: float = 0.0
+    mix_noise: float = 0.0
+    mixup: float = 0.0
+    pitch: float = 0.0
+    average: float = 0.0
+    patience: PositiveInt | None = None
     bag_windows: Annotated[int, Field(ge=2, le=1024)] = 8
     """How many windows are pooled at once, where a label names a whole recording."""
     consistency: ConsistencySettings = ConsistencySettings()

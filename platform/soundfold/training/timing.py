@@ -55,6 +55,7 @@ def seconds_per_window(worker: Worker, recipe: Recipe, batch_size: int) -> tuple
         )
         labels = torch.randint(2, (batch_size, n_classes), dtype=torch.int8)
         batch = Batch(inputs[:batch_size], labels, torch.empty(0, N_COLUMNS), rows, rows)
+        batch = batch._replace(frames=labels[..., None].expand(-1, -1, inputs.shape[3]))
     learner.begin_epoch(1)
     training_s = _seconds_per_call(lambda: learner.step(batch, 1e-4).item())
     scoring_s = _seconds_per_call(lambda: network.logits(lambda _: inputs[:n_scored], n_scored))

@@ -13,8 +13,9 @@ from soundfold.features.timeline import Indices
 from soundfold.folds.schemes import Fold
 from soundfold.losses.base import TrainingSet
 from soundfold.losses.building import Objective, regularizers
+from soundfold.losses.frames import FrameLoss
 from soundfold.models.building import Architecture
-from soundfold.models.settings import task_of
+from soundfold.models.settings import kind_of
 from soundfold.training import files
 from soundfold.training.drills import DRILLS, Drill
 from soundfold.training.files import Tensors, TrialFiles
@@ -42,7 +43,7 @@ class Recipe:
 
     @property
     def drill(self) -> Drill:
-        return DRILLS[task_of(self.architecture.settings)]
+        return DRILLS[kind_of(self.architecture.settings)]
 
     def network(self, worker: Worker, weights: Tensors | None = None) -> Network:
         model = self.architecture.build()
@@ -59,6 +60,8 @@ class Recipe:
 
         loss, train = self.objective.build(training_set), self.train
         terms = regularizers(train.consistency, training_set, embedding_size)
+        if kind_of(self.architecture.settings) == "events":
+            terms.append(FrameLoss(self.architecture.settings.frame_weight))
         return Learner(network, loss, train.weight_decay, train.head_lr_factor, terms, train.optimizer)
 
 
@@ -146,4 +149,4 @@ def _resume(folder: TrialFiles, learner: Learner) -> Progress:
         return Progress()
     learner.load(unnest("learner", tensors))
     history, best_epoch = json.loads(tensors["record"].numpy().tobytes())
-    return Progress(history, best_epoch, unnest("best", tensors), tensors["val_scores"])
+    return Progress(history, best_epoch, unnest("best", tensors), {}, tensors["val_scores"])
