@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from soundfold.commands.report import report as write_report
     from soundfold.commands.run import run
     from soundfold.commands.score import score
+    from soundfold.commands.stress import stress
     from soundfold.commands.train import train
     from soundfold.commands.ui import ui
     from soundfold.commands.windows import windows
@@ -34,6 +35,7 @@ __all__ = [
     "predict",
     "run",
     "score",
+    "stress",
     "train",
     "ui",
     "windows",

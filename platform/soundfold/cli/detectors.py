@@ -139,6 +139,35 @@ def explain(
 
 
 @app.command()
+def stress(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A finished run.")],
+    out: Annotated[
+        str | None, typer.Option(help="The folder for the results. By default RUN/stress.")
+    ] = None,
+    variant: Annotated[list[str] | None, typer.Option(help="A variant to test. May be repeated.")] = None,
+    block: Annotated[str | None, typer.Option(help="The one test block to use.")] = None,
+    noise_db: Annotated[
+        list[float] | None,
+        typer.Option(help="A level of added noise, over the recording's own. May be repeated."),
+    ] = None,
+    windows: Annotated[int, typer.Option(help="About how many windows of each block to score.")] = 5000,
+    trust: Trust = False,
+) -> None:
+    """Score held-out audio under other sites' noise, and by the calls' loudness and length."""
+    from soundfold.commands.stress import NOISE_DB, stress
+
+    stress(
+        run,
+        out=out,
+        variants=variant or (),
+        block=block,
+        noise_db=noise_db or NOISE_DB,
+        windows=windows,
+        trust=trust,
+    )
+
+
+@app.command()
 def export(
     model: Model,
     out: Annotated[str, typer.Option(help="The file to write, such as detector.onnx.")],

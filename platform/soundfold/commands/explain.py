@@ -13,23 +13,18 @@ import torch
 
 from soundfold import storage
 from soundfold.commands import display
+from soundfold.commands.finished import FinishedRun, require
 from soundfold.commands.locating import REGISTRY, Model, address, lasting, open_detector
-from soundfold.corpus.l48 import ImageCorpus
 from soundfold.corpus.names import name_of
-from soundfold.corpus.records import Corpus
 from soundfold.corpus.writing import to_csv
 from soundfold.detect import embeddings as embedding
 from soundfold.detect.bundle import Detector, load_detector
 from soundfold.detect.examples import KINDS, Example, parse_window, side_by_side, top_examples
 from soundfold.detect.pictures import embeddings_png, windows_png
-from soundfold.errors import UserError, suggestion
+from soundfold.errors import UserError
 from soundfold.experiment.loading import is_run
-from soundfold.experiment.study import open_corpus
-from soundfold.features.gathering import Gatherer, StoredWindows
-from soundfold.features.settings import LabelSettings
-from soundfold.features.store import FrameStore
+from soundfold.features.gathering import Gatherer
 from soundfold.features.timeline import ABSENT
-from soundfold.features.windows import index_windows
 from soundfold.results.folder import RunFolder
 
 MOST_WINDOWS, MOST_MODELS, MOST_EMBEDDED = 50, 8, 100_000
@@ -60,8 +55,11 @@ def explain(
     if embeddings and not embedding.FEWEST_WINDOWS <= embeddings <= MOST_EMBEDDED:
         raise UserError(f"--embeddings is 0, or from {embedding.FEWEST_WINDOWS} to {MOST_EMBEDDED:,}.")
     if len(sources) == 1 and not address(sources[0]).startswith(REGISTRY) and is_run(sources[0]):
-        run = _Run.of(RunFolder.open(sources[0]), variants, class_name, block, trust)
-        url = lasting(out or run.folder.path("explain"))
+        folder = RunFolder.open(sources[0])
+        finished = FinishedRun.of(folder, variants, block)
+        classes = finished.corpus.classes
+        run = _Explained(finished, require(class_name or classes[0], classes, "The run has no class"), trust)
+        url = lasting(out or folder.path("explain"))
         files = run.pictures(chosen, top) | (run.embeddings(embeddings) if embeddings and not chosen else {})
     elif chosen and out and sources and not (variants or block):
         url, files = lasting(out), _models(sources, chosen, class_name, trust)
@@ -84,7 +82,7 @@ def _models(
     models = {name: open_detector(source, trust=trust) for name, source in zip(names, sources, strict=True)}
     class_name = class_name or next(iter(models.values())).classes[0]
     for name, detector in models.items():
-        _require(class_name, detector.classes, f"{name} has no class")
+        require(class_name, detector.classes, f"{name} has no class")
     rows = []
     for file, start_s in chosen:
         if not storage.exists(url := storage.absolute(file)):
@@ -94,56 +92,15 @@ def _models(
 
 
 @dataclass(frozen=True)
-class _Run:
-    folder: RunFolder
-    corpus: Corpus
-    trials: dict[str, dict[str, str]]
-    """For each variant and test block, the folder of its first trial."""
+class _Explained:
+    run: FinishedRun
     class_name: str
     trust: bool
 
-    @classmethod
-    def of(
-        cls,
-        folder: RunFolder,
-        variants: Sequence[str],
-        class_name: str | None,
-        block: str | None,
-        trust: bool,
-    ) -> "_Run":
-        manifest, table, choice = folder.manifest, folder.trials, folder.table("choice")
-        if table.empty or (done := table[table["status"] == "done"]).empty:
-            raise UserError(f"The run in {folder.url} has no finished trial yet.")
-        finished = list(done["variant"].unique())
-        usual = [
-            name
-            for name in (*choice.get("variant", pd.Series()).tail(1), manifest.reference)
-            if name in finished
-        ]
-        names = list(dict.fromkeys(variants or usual or finished[:1]))
-        for name in names:
-            _require(name, finished, "The run has no finished variant")
-        firsts = done[done["variant"].isin(names)].groupby(["test_block", "variant"])["trial"].first()
-        shared = firsts.unstack().dropna()
-        if block is not None:
-            shared = shared.loc[[_require(block, list(shared.index), "The run has no finished test block")]]
-        if shared.empty:
-            raise UserError("No test block has a finished trial of each of these variants.")
-        trials = {
-            name: {at: folder.path("trials", trial) for at, trial in shared[name].items()} for name in names
-        }
-        class_name = _require(class_name or manifest.classes[0], manifest.classes, "The run has no class")
-        corpus = open_corpus(folder.experiment, folder.store(folder.experiment))
-        if isinstance(corpus, ImageCorpus):
-            raise UserError(f"The run in {folder.url} is on L48's images, and `explain` needs audio.")
-        if corpus.classes != manifest.classes:
-            raise UserError(f"The corpus no longer has the classes of the run in {folder.url}. Run it again.")
-        return cls(folder, corpus, trials, class_name, trust)
-
     def pictures(self, chosen: list[tuple[str, float]], top: int) -> Files:
-        (variant, trials), *_ = self.trials.items()
+        (variant, trials), *_ = self.run.trials.items()
         recordings, load = (
-            self.corpus.recordings.set_index("file"),
+            self.run.corpus.recordings.set_index("file"),
             cache(partial(load_detector, trust=self.trust)),
         )
         named = [Example(file, start_s, self._test_block(file)) for file, start_s in chosen]
@@ -153,7 +110,7 @@ class _Run:
             rows = []
             for one in examples:
                 url, channel = recordings.loc[self._known(one.file), ["url", "channel"]]
-                models = {name: load(folders[one.block]) for name, folders in self.trials.items()}
+                models = {name: load(folders[one.block]) for name, folders in self.run.trials.items()}
                 caption = f"{one.file} at {one.start_s:g} s, by models that held out {one.block}"
                 rows.append((caption, side_by_side(models, url, int(channel), one.start_s, self.class_name)))
             title = f"{self.class_name}: {kind.replace('-', ' ')}" + f" of {variant}" * (kind in KINDS)
@@ -170,7 +127,7 @@ class _Run:
         )
         files: Files = {}
         tables, probes, rows = [], [], []
-        for variant, folders in self.trials.items():
+        for variant, folders in self.run.trials.items():
             (held_out, folder), *_ = folders.items()
             table, vectors = self._embedded(
                 variant, load_detector(folder, trust=self.trust), held_out, n_windows
@@ -202,10 +159,10 @@ class _Run:
     def _embedded(
         self, variant: str, detector: Detector, held_out: str, n_windows: int
     ) -> tuple[pd.DataFrame, embedding.Vectors]:
-        stored, seed = self._stored(variant, detector), self.folder.experiment.seed
+        stored, seed = self.run.stored(variant, detector), self.run.folder.experiment.seed
         windows, recordings, class_id = (
             stored.windows,
-            self.corpus.recordings,
+            self.run.corpus.recordings,
             detector.classes.index(self.class_name),
         )
         block, labels = pd.factorize(recordings["block"])[0][windows.recording], windows.labels[:, class_id]
@@ -219,7 +176,9 @@ class _Run:
         columns = {
             "variant": variant,
             "block": own["block"].to_numpy(),
-            "held_out": own["block"].isin(self.folder.manifest.corpus.held_out[held_out].blocks).to_numpy(),
+            "held_out": own["block"]
+            .isin(self.run.folder.manifest.corpus.held_out[held_out].blocks)
+            .to_numpy(),
             "file": own["file"].to_numpy(),
             "start_s": start_s,
             "end_s": end_s,
@@ -231,32 +190,14 @@ class _Run:
             columns |= {f"{method}_1": points[:, 0], f"{method}_2": points[:, 1]}
         return pd.DataFrame(columns), vectors
 
-    def _stored(self, variant: str, detector: Detector) -> StoredWindows:
-        from soundfold.commands.preparing import (
-            stored_frames,
-        )  # With Ray, which starts if frames are missing.
-        from soundfold.engine.cluster import Cluster
-
-        experiment = self.folder.experiment
-        store = FrameStore(self.folder.store(experiment), detector.features.frames)
-        with Cluster(experiment.cluster) as cluster:
-            entries = stored_frames(self.corpus, store, cluster)
-        settings = next(one.settings for one in self.folder.manifest.variants if one.name == variant)
-        skip = np.array([entry.error for entry in entries], dtype=bool)
-        windows = index_windows(self.corpus, detector.features, LabelSettings(**settings["labels"]), skip)
-        return StoredWindows.of(windows, store, entries)
-
     def _known(self, file: str) -> str:
-        return _require(file, self.corpus.recordings["file"].tolist(), "The corpus has no recording")
+        return require(file, self.run.corpus.recordings["file"].tolist(), "The corpus has no recording")
 
     def _test_block(self, file: str) -> str:
         """The one that holds this recording, if that is among those asked for, or else the first."""
-        block = self.corpus.recordings.set_index("file").at[self._known(file), "block"]
-        held_out, tested = self.folder.manifest.corpus.held_out, list(next(iter(self.trials.values())))
+        block = self.run.corpus.recordings.set_index("file").at[self._known(file), "block"]
+        held_out, tested = (
+            self.run.folder.manifest.corpus.held_out,
+            list(next(iter(self.run.trials.values()))),
+        )
         return next((name for name in tested if block in held_out[name].blocks), tested[0])
-
-
-def _require(name: str, choices: Sequence[str], lack: str) -> str:
-    if name not in choices:
-        raise UserError(f"{lack} {name!r}. {suggestion(name, choices)}")
-    return name

@@ -26,6 +26,7 @@ from soundfold.scoring.settings import ScoringSettings
 from soundfold.scoring.tasks import TASKS, Task
 from soundfold.settings import Settings
 from soundfold.training.files import WEIGHTS, Tensors, TrialFiles
+from soundfold.training.hardware import Worker
 from soundfold.training.settings import Precision
 
 FORMAT = 1
@@ -56,6 +57,10 @@ class Detector:
     @property
     def task(self) -> Task:
         return TASKS[kind_of(self.architecture.settings)](self.scoring)
+
+    def precision_on(self, worker: Worker) -> Precision:
+        """Another than the one that set the thresholds moves scores a little, and an emulated one is slow."""
+        return self.precision if self.precision == worker.hardware().precision else "float32"
 
     def build(self) -> "Ensemble":
         """The members as one float32 module on the CPU, ready to score."""

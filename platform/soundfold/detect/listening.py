@@ -1,6 +1,6 @@
 """From a recording to a model's inputs, with no frame store between them and in bounded memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from soundfold.corpus.audio import Header, read_header, read_pieces
 from soundfold.errors import UserError
-from soundfold.features.frames import Frames, frames_and_floors
+from soundfold.features.frames import Frames, Samples, frames_and_floors
 from soundfold.features.gathering import cut_windows
 from soundfold.features.settings import Features
 from soundfold.features.store import PIECE_SAMPLES
@@ -33,8 +33,12 @@ def windows_of(features: Features, header: Header) -> Windows:
 
 def stream_inputs(windows: Windows, url: str, channel: int, sample_rate: int) -> Iterator[Tensor]:
     """The inputs of one recording's windows, a few at a time and in order, just as training gathers them."""
+    return inputs_of(windows, read_pieces(url, channel, PIECE_SAMPLES), sample_rate)
+
+
+def inputs_of(windows: Windows, pieces: Iterable[Samples], sample_rate: int) -> Iterator[Tensor]:
+    """The same from its samples."""
     features, n_frames = windows.features, int(windows.n_frames[0])
-    pieces = read_pieces(url, channel, PIECE_SAMPLES)
     held = _Held(frames_and_floors(pieces, sample_rate, n_frames, features.frames), n_frames)
     step = max(CELLS_PER_CUT // (features.frames.n_bins * features.window_frames), 1)
     for first in range(0, len(windows), step):

@@ -1,4 +1,4 @@
-"""The figures of `soundfold explain` and `soundfold score`, as PNG."""
+"""The figures of `soundfold explain`, `score` and `stress`, as PNG."""
 
 import io
 import itertools
@@ -106,6 +106,40 @@ def curves_png(title: str, curves: Mapping[str, pd.DataFrame]) -> bytes:
     axes.set(xlim=(0, 1.02), ylim=(0, 1.02), xlabel="recall", ylabel="precision", title=title)
     axes.grid(color="0.9")
     figure.legend(axes.lines, shown, loc="outside lower center", ncols=2, frameon=False)
+    return _png(figure)
+
+
+@rc_context(STYLE)  # type: ignore[arg-type]
+def stress_png(by_noise: pd.DataFrame, by_call: pd.DataFrame) -> bytes:
+    """The tables of `soundfold stress`, with a line for each variant over all its blocks and classes."""
+    figure = Figure((8.4, 6.4), dpi=110)
+    (recall, alarms), (loudness, length) = figure.subplots(2, 2)
+    levels = sorted(by_noise["noise_db"].unique())
+    styles = zip(itertools.cycle(COLOURS), itertools.cycle(MARKERS))
+    for (variant, own), (colour, marker) in zip(
+        by_noise.groupby("variant", sort=False), styles, strict=False
+    ):
+        means = own.groupby("noise_db")[["recall", "fp_per_hour"]].mean()
+        for axes, metric in ((recall, "recall"), (alarms, "fp_per_hour")):
+            axes.plot(means[metric].to_numpy(), c=colour, marker=marker, label=variant, clip_on=False)
+        for axes, measure in ((loudness, "snr_db"), (length, "length_s")):
+            bins = by_call[(by_call["variant"] == variant) & (by_call["measure"] == measure)]
+            counts = bins.groupby(["from", "to"], as_index=False)[["found", "calls"]].sum()
+            middle, share = (counts["from"] + counts["to"]) / 2, counts["found"] / counts["calls"]
+            axes.plot(middle, share, c=colour, marker=marker, clip_on=False)
+    for axes in (recall, alarms):
+        axes.set_xticks(range(len(levels)), ["none" if np.isinf(db) else f"{db:+g}" for db in levels])
+        axes.set_xlabel("other sites' noise, dB over the recording's own")
+    recall.set(ylabel="window recall", ylim=(0, 1))
+    alarms.set(ylabel="false windows an hour", ylim=(0, None))
+    loudness.set(
+        xlabel="call over the noise floor, dB", ylabel="calls found, without added noise", ylim=(0, 1)
+    )
+    length.set(xlabel="call's length, s", ylim=(0, 1))
+    for axes in figure.axes:
+        axes.grid(color="0.9")
+    names = by_noise["variant"].unique().tolist()
+    figure.legend(recall.lines, names, loc="outside upper center", ncols=4, frameon=False)
     return _png(figure)
 
 

@@ -60,7 +60,7 @@ def frames_and_floors(
         (first * spec.stft_hop - lead, (stop - 1) * spec.stft_hop - lead + spec.n_fft)
         for first, stop in pairwise(bounds)
     ]
-    stream = _resampled(pieces, source_rate, spec.sample_rate)
+    stream = resampled(pieces, source_rate, spec.sample_rate)
     for (first, stop), samples in zip(pairwise(bounds), _cut(stream, stretches), strict=True):
         frames = log_power(torch.from_numpy(samples), spec)
         # Frames next to another span hear some of it. Without them, a split can fall between two spans.
@@ -80,7 +80,7 @@ def _floor(frames: Samples) -> Frames:
     return by_bin[:, by_bin.shape[1] // 2].astype(np.float16)
 
 
-def _resampled(pieces: Iterable[Samples], source_rate: int, target_rate: int) -> Iterator[Samples]:
+def resampled(pieces: Iterable[Samples], source_rate: int, target_rate: int) -> Iterator[Samples]:
     if source_rate == target_rate:
         yield from pieces
         return

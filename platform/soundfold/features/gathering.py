@@ -84,8 +84,8 @@ class Gatherer:
             return to_device(pixels, self.device) / 255
         return cut_windows(self.stored.windows, rows, partial(self._take, rows), shift_frames, overlay)
 
-    def decibels(self, rows: Indices, shift_frames: Indices) -> Tensor:
-        """For an `Overlay`."""
+    def decibels(self, rows: Indices, shift_frames: Indices | int = 0) -> Tensor:
+        """As stored, of shape (windows, frames + 1, bins): each window's frames, and then its noise floor."""
         return self._take(rows, _places(self.stored.windows, rows, shift_frames)[0])
 
     def _take(self, windows: Indices, places: Indices) -> Tensor:

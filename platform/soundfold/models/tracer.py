@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from soundfold.models.output import Classifier, Output, Shape
 from soundfold.models.settings import TracerSettings
@@ -61,7 +62,7 @@ class Tracer(nn.Module):
         (bins, n_frames), width = shape, settings.width
         self.gives_frames = settings.head == "frames"
         self.stem = _stem(settings.stem, width)
-        self.pitch = nn.Parameter(torch.zeros(width, math.ceil(bins / 2), 1))
+        self.pitch = nn.Parameter(torch.zeros(1, width, math.ceil(bins / 2), 1))
         """Convolutions treat all frequencies alike. This tells them which one they are at."""
         self.shapes = nn.Sequential(
             Residual(_layer(width, width)),
@@ -77,7 +78,9 @@ class Tracer(nn.Module):
         self.classifier = FrameHead(3 * width, n_frames, n_classes)
 
     def forward(self, inputs: Tensor) -> Output:
-        found = self.shapes((stem := self.stem(inputs)) + self.pitch.to(stem.dtype)).amax(2, keepdim=True)
+        stem = self.stem(inputs)
+        shapes = self.shapes(stem + self.pitch.to(stem.dtype))
+        found = functional.max_pool2d(shapes, (shapes.shape[2], 1))
         steps = self.dropout(self.context(self.dropout(found))).flatten(2).transpose(1, 2)
         logits, frames = self.classifier.score(steps)
         return Output(logits, steps.amax(1).float(), frames=frames if self.gives_frames else None)

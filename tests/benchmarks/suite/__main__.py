@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-from tests.benchmarks.suite.corpora import PARTS
+from tests.benchmarks.suite.corpora import PARTS, SITES
 from tests.benchmarks.suite.running import run
 
 if __name__ == "__main__":
@@ -23,6 +23,8 @@ if __name__ == "__main__":
     parser.add_argument("--part", choices=PARTS, required=True)
     parser.add_argument("--csv", type=Path, required=True)
     parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2])
+    parser.add_argument("--sites", type=int, default=SITES, help="how many of a corpus each seed holds out")
+    parser.add_argument("--share", type=float, default=1, help="of the recordings to train and validate on")
     parser.add_argument("--corpora", nargs="+")
     parser.add_argument("--variants", nargs="+")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")

@@ -26,7 +26,7 @@ class Design:
     timed: bool = True
 
 
-FAINT = Design(250, 16, 600, (16, 28), ())
+FAINT = Design(250, 16, 600, (14, 26), ())
 RARE = Design(1000, 12, 300, (17, 29), (), real=True)
 LENGTHS = Design(100, 16, 1800, (17, 29), ())
 BIRDS = Design(48_000, 30, 60, (23, 35), ())
