@@ -1,5 +1,6 @@
 """What commands show in the terminal, as text and never as markup. Progress goes to standard error."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,10 @@ def say(text: str) -> None:
 
 def duration(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
+
+
+def figure(metric: str, value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:.{1 if metric.startswith('fp_') else 3}f}"
 
 
 def table_text(header: Sequence[str], rows: Sequence[Sequence[str]], n_names: int = 1) -> str:

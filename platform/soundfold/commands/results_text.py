@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from soundfold import storage
-from soundfold.commands.display import console, table_text
+from soundfold.commands.display import console, figure, table_text
 from soundfold.report.page import REPORT
 from soundfold.results.folder import RunFolder
 from soundfold.results.proxies import ranking
@@ -44,6 +44,8 @@ def _scores(summary: pd.DataFrame) -> str:
     means = summary.groupby(["variant", "scope", "level", "metric"], sort=False)[["mean", "std"]].mean()
     figures = dict(zip(means.index, means.to_numpy(), strict=True))
     columns = BOX_COLUMNS if (summary["level"] == "box").any() else COLUMNS
+    if summary.loc[summary["level"] == "event", "mean"].notna().any():
+        columns = columns | {("event", "f1"): "event F1"}
     variants, scopes = (
         summary["variant"].unique(),
         [scope for scope in summary["scope"].unique() if scope != "micro"],
@@ -64,10 +66,8 @@ def _scores(summary: pd.DataFrame) -> str:
 
 
 def _cell(metric: str, mean: float, std: float) -> str:
-    if math.isnan(mean):
-        return "-"
-    digits = 1 if metric.startswith("fp_") else 3
-    return f"{mean:.{digits}f}" + ("" if metric == "chance_ap" else f" ± {std:.{digits}f}")
+    is_bare = math.isnan(mean) or metric == "chance_ap"
+    return figure(metric, mean) + ("" if is_bare else f" ± {figure(metric, std)}")
 
 
 def _by_recording(proxies: pd.DataFrame) -> str:

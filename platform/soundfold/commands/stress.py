@@ -111,11 +111,7 @@ def _placed(table: pd.DataFrame, variant: str, block: str) -> pd.DataFrame:
 def _text(by_noise: pd.DataFrame) -> str:
     means = by_noise.groupby(["variant", "noise_db"], sort=False)[METRICS].mean()
     rows = [
-        [variant, "none" if level == NO_NOISE_DB else f"{level:+g} dB"]
-        + [
-            "-" if math.isnan(value) else f"{value:.{digits}f}"
-            for value, digits in zip(values, (3, 3, 1, 1), strict=True)
-        ]
+        [variant, "none" if level == NO_NOISE_DB else f"{level:+g} dB", *map(display.figure, METRICS, values)]
         for (variant, level), *values in means.itertuples()
     ]
-    return display.table_text(["variant", "added noise", "AP", "recall", "FP/h", "FP/h at 90%"], rows, 2)
+    return display.table_text(["variant", "added noise", "AP", "recall", "FP/h", "FP/h at R90"], rows, 2)

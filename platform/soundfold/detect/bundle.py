@@ -99,7 +99,7 @@ class Ensemble(nn.Module):
         return self.scores(output.logits) if output.candidates is None else suppress(output.candidates)
 
     def scores(self, logits: Tensor) -> Tensor:
-        """The members' mean score, of shape (windows, classes)."""
+        """The members' mean score, of shape (windows, classes), or from frames (windows, classes, frames)."""
         return torch.unflatten(logits.sigmoid(), 1, (len(self.members), -1)).mean(1)
 
 

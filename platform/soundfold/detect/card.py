@@ -16,6 +16,7 @@ COLUMNS = {
     ("window", "f1"): "F1",
     ("call", "recall"): "call recall",
     ("call", "fp_per_hour"): "false detections an hour",
+    ("event", "f1"): "event F1",
     ("box", "ap"): "AP",
     ("box", "map"): "mAP",
     ("box", "precision"): "precision",

@@ -17,9 +17,12 @@ from soundfold.detect.listening import stream_inputs, windows_of
 from soundfold.detect.waveform import WaveformDetector
 from soundfold.errors import UserError
 from soundfold.features.frames import Samples
+from soundfold.models.settings import kind_of
 
 TOLERANCE = 1e-3
 """On a score, against `predict` in float32."""
+PLACES = {"presence": (), "events": ("frames",), "boxes": ("boxes",)}
+"""The output that says where in a window the calls are."""
 
 
 def to_onnx(detector: Detector) -> tuple[bytes, float]:
@@ -52,7 +55,7 @@ def _convert(detector: Detector, example: Samples) -> bytes:
                 WaveformDetector(detector).eval(),
                 (torch.from_numpy(example),),
                 input_names=["waveform"],
-                output_names=["scores", "start_s", "boxes"][: 2 + ("box" in detector.task.levels)],
+                output_names=["scores", "start_s", *PLACES[kind_of(detector.architecture.settings)]],
                 dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
                 verbose=False,
             )

@@ -61,7 +61,7 @@ class WaveformDetector(nn.Module):
         self.basis = nn.Buffer(basis.float()[:, None])
 
     def forward(self, waveform: Tensor) -> tuple[Tensor, ...]:
-        """From samples at the features' rate to scores (windows, classes), each window's start, and any boxes."""
+        """From samples at the features' rate to scores (windows, classes), each window's start, and any frames or boxes."""
         features, spec = self.features, self.features.frames
         frames_db = self._frames_db(waveform)
         n_frames, window, hop = frames_db.shape[0], features.window_frames, features.hop_frames
@@ -81,6 +81,8 @@ class WaveformDetector(nn.Module):
             self.ensemble.scores(output.logits),
             (start * spec.stft_hop).double() / spec.sample_rate,
         )
+        if output.frames is not None:
+            return scores, start_s, self.ensemble.scores(output.frames)
         if output.candidates is None:
             return scores, start_s
         return scores, start_s, self._placed(suppress(output.candidates), start_s, waveform.shape[0])

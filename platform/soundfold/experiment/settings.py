@@ -11,7 +11,7 @@ from soundfold.experiment.cluster_settings import ClusterSettings
 from soundfold.features.settings import FeatureSettings, LabelSettings
 from soundfold.folds.settings import FoldSettings
 from soundfold.losses.settings import AnyLoss, BceSettings, YoloLossSettings
-from soundfold.models.settings import AnyModel, ArpanSettings, kind_of
+from soundfold.models.settings import AnyModel, TracerSettings, kind_of
 from soundfold.scoring.settings import ScoringSettings
 from soundfold.scoring.tasks import TASKS, Task, TaskName
 from soundfold.settings import Settings
@@ -91,7 +91,7 @@ class Experiment(Settings):
     """Whether a window holds a call, or where in time and frequency each call lies."""
     features: FeatureSettings = FeatureSettings()
     folds: FoldSettings = FoldSettings()
-    model: AnyModel = ArpanSettings()
+    model: AnyModel = TracerSettings()
     loss: AnyLoss = BceSettings()
     train: TrainSettings = TrainSettings()
     scoring: ScoringSettings = ScoringSettings()
@@ -122,6 +122,7 @@ class Experiment(Settings):
             raise ValueError("loss.name=yolo is the loss of task=boxes, and of no other task")
         idle = {
             "scoring.rule": not boxes and self.scoring.rule != usual.rule,
+            "scoring.iou": kind_of(self.model) == "presence" and self.scoring.iou is not None,
             "scoring.most_joined": boxes and self.scoring.most_joined != usual.most_joined,
             "train.checkpoint=accuracy": boxes and self.train.checkpoint == "accuracy",
             "a weak-label regime": boxes and (self.labels.regime != "full" or not self.labels.timed),

@@ -7,15 +7,13 @@ from soundfold.losses.base import Loss
 from soundfold.losses.bce import binary_cross_entropy
 from soundfold.models.output import Output
 
+WEIGHT = 2.0
+
 
 class FrameLoss(Loss):
     replayable = True
 
-    def __init__(self, weight: float) -> None:
-        super().__init__()
-        self.weight = weight
-
     def forward(self, output: Output, batch: Batch) -> Tensor:
         assert output.frames is not None
         assert batch.frames is not None
-        return self.weight * binary_cross_entropy(output.frames, batch.frames)
+        return WEIGHT * binary_cross_entropy(output.frames, batch.frames)

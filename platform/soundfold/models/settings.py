@@ -24,7 +24,6 @@ class TracerSettings(Settings):
     head: Literal["frames", "window"] = "frames"
     """`frames` also learns when calls start and end, so that detections get their own times."""
     dropout: float = 0.0
-    frame_weight: float = 2.0
 
 
 class ArpanSettings(Settings):
@@ -112,10 +111,15 @@ class YoloSettings(Settings):
         return self
 
 
+ARPAN_KEYS = ArpanSettings.model_fields.keys() - TracerSettings.model_fields.keys()
+
+
 def _by_name(values: Any) -> Any:
     if not isinstance(values, dict):
         return values
-    name = str(values.get("name", "arpan"))
+    name = str(values.get("name", "tracer"))
+    if name == "tracer" and (theirs := values.keys() & ARPAN_KEYS):
+        raise ValueError(f"{min(theirs)!r} is a key of ARPA-N; add model.name=arpan")
     if name.lower().startswith("yolo") and ":" not in name:
         return YoloSettings.model_validate(values)
     own: dict[str, type[Settings]] = {"tracer": TracerSettings, "arpan": ArpanSettings, "cnn": CnnSettings}

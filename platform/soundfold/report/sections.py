@@ -209,7 +209,7 @@ def methods(run: Findings) -> list[Part]:
 
 def _overview(run: Findings, stability: Stability) -> list[Part]:
     wanted = [("call", "recall"), ("call", "fp_per_hour"), ("window", "fp_per_hour_r90")]
-    wanted += [("box", "map"), ("box", "recall"), ("box", "fp_per_hour")]
+    wanted += [("event", "f1"), ("box", "map"), ("box", "recall"), ("box", "fp_per_hour")]
     others = [run.stability(Measure(*key)) for key in wanted if key in run.measures]
     questions = list(verdict.answers(run)["question"].unique())
     rows = []

@@ -61,7 +61,7 @@ class Truth:
     def metrics(
         self, scores: Scores, cuts: list[float], val: list[Curve], settings: ScoringSettings, reported: Marks
     ) -> list[Row]:
-        """A row for each class and level, given scores (windows, classes), what validation decided, and the detections."""
+        """A row for each class and level, from scores (windows, classes) and what validation made of them."""
         rows: list[Row] = []
         holders = [periods.holding(self.spans) for periods in self.periods]
         for index, name in enumerate(self.classes):

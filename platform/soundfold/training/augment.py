@@ -11,21 +11,21 @@ from soundfold.training.settings import TrainSettings
 def augment(batch: Batch, settings: TrainSettings) -> Batch:
     if settings.flip:
         batch = reverse_time(batch, torch.rand(len(batch.inputs), device=batch.inputs.device) < 0.5)
-    if most_bins := round(settings.pitch * batch.inputs.shape[2]):
-        n_windows, device = len(batch.inputs), batch.inputs.device
-        batch = transpose(batch, torch.randint(-most_bins, most_bins + 1, (n_windows,), device=device))
+    if settings.pitch:
+        factors = 1 + settings.pitch * (2 * torch.rand(len(batch.inputs), device=batch.inputs.device) - 1)
+        batch = transpose(batch, factors)
     if most_bins := int(settings.mask * batch.inputs.shape[2]):
         batch = batch._replace(inputs=mask_along_axis_iid(batch.inputs, most_bins + 1, 0.0, axis=2))
     return batch
 
 
-def transpose(batch: Batch, bins_up: torch.Tensor) -> Batch:
-    """Moves each window up by so many bins, and its calls with it. What comes in at the edge is blank."""
+def transpose(batch: Batch, factors: torch.Tensor) -> Batch:
+    """Stretches each window's frequency axis from its foot, and its calls with it. What comes in is blank."""
     n_bins, calls = batch.inputs.shape[2], batch.calls.clone()
-    source = (torch.arange(n_bins, device=bins_up.device) - bins_up[:, None])[:, None, :, None]
-    moved = batch.inputs.gather(2, source.clamp(0, n_bins - 1).expand_as(batch.inputs))
-    calls[:, LOW : HIGH + 1] += bins_up[calls[:, WINDOW].long(), None] / n_bins
-    return batch._replace(inputs=moved * ((source >= 0) & (source < n_bins)), calls=calls)
+    middles = torch.arange(n_bins, device=factors.device) + 0.5
+    weights = (1 - (middles[:, None] / factors[:, None, None] - middles).abs()).clamp(min=0)
+    calls[:, LOW : HIGH + 1] *= factors[calls[:, WINDOW].long(), None]
+    return batch._replace(inputs=weights[:, None] @ batch.inputs, calls=calls)
 
 
 def reverse_time(batch: Batch, chosen: torch.Tensor) -> Batch:

@@ -24,7 +24,7 @@ def draw_mixes(
 ) -> Mixes | None:
     """Partners for so many windows, from those with these labels. Noise is a window known to hold no call."""
     noise = np.flatnonzero((labels == ABSENT).all(axis=1))
-    noise_share = settings.mix_noise if len(noise) else 0
+    noise_share = (settings.mix_noise or 0) if len(noise) else 0
     if not (noise_share or settings.mixup):
         return None
     lot, partner = rng.random(n_windows), rng.integers(len(labels), size=n_windows)

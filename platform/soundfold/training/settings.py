@@ -8,6 +8,7 @@ from soundfold.losses.settings import ConsistencySettings
 from soundfold.settings import Settings
 
 Precision = Literal["float32", "bfloat16", "float16"]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class TrainSettings(Settings):
@@ -24,12 +25,16 @@ class TrainSettings(Settings):
     """Decoupled from the gradient, as in AdamW."""
     schedule: Literal["cosine", "one-cycle", "halving", "constant"] = "cosine"
     """`cosine` warms up over the first tenth and falls to zero. `halving` halves the rate every 5 epochs."""
-    negatives: Annotated[float, Field(ge=0, le=1)] = 0.5
+    negatives: Share = 0.5
     """The share of windows without a call that is drawn anew for each epoch."""
-    hard_negatives: float = 0.0
-    mix_noise: float = 0.0
-    mixup: float = 0.0
-    pitch: float = 0.0
+    hard_negatives: Share = 0.0
+    """The share of those that is not drawn, but taken from the top of the model's own scores."""
+    mix_noise: Share | None = None
+    """The share of windows that get the sound of a training window without calls. By default the model's own."""
+    mixup: Share = 0.0
+    """The share of windows that get any other training window, with its calls and labels."""
+    pitch: Annotated[float, Field(ge=0, le=0.5)] | None = None
+    """Stretches each window's frequency axis by up to this share either way. By default the model's own."""
     average: float = 0.0
     patience: PositiveInt | None = None
     bag_windows: Annotated[int, Field(ge=2, le=1024)] = 8

@@ -61,7 +61,7 @@ class Recipe:
         loss, train = self.objective.build(training_set), self.train
         terms = regularizers(train.consistency, training_set, embedding_size)
         if kind_of(self.architecture.settings) == "events":
-            terms.append(FrameLoss(self.architecture.settings.frame_weight))
+            terms.append(FrameLoss())
         return Learner(network, loss, train.weight_decay, train.head_lr_factor, terms, train.optimizer)
 
 

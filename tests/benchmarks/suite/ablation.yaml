@@ -1,5 +1,5 @@
 model: {name: tracer}
-train: {mix_noise: 0.5, pitch: 0.06}
+train: {mix_noise: 0.5, pitch: 0.1}
 sweep:
   variants:
     base: {}
