@@ -1,6 +1,8 @@
 """ARPA-N, the network of GetNetUPAM, with each component of its ablation as a setting."""
 
 import math
+from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +16,9 @@ from soundfold.models.settings import ArpanSettings
 EMBEDDING = 256
 TOKEN_GRID = (4, 4)
 HEADS = 4
+
+Attended = tuple[Tensor, Tensor | None]
+"""A block's new features, and its map of spatial attention if it has one."""
 
 
 class Block(nn.Module):
@@ -37,9 +42,12 @@ class Block(nn.Module):
         self.spatial = SpatialAttention() if attention in ("spatial", "both") else None
         self.pool = pool
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The new features, and the map of spatial attention if there is one."""
-        features = self.activation(self.dropout(self.norm(self._convolve(features))))
+    def forward(self, features: Tensor) -> Attended:
+        return self.finish(self._convolve(features))
+
+    def finish(self, features: Tensor) -> Attended:
+        """All that follows the convolution."""
+        features = self.activation(self.dropout(self.norm(features)))
         if self.channel is not None:
             features = features * self.channel(features)
         if self.spatial is None:
@@ -104,13 +112,14 @@ class Arpan(nn.Module):
         )
         self.classifier = Classifier(EMBEDDING, n_classes)
 
-    def forward(self, inputs: Tensor) -> Output:
+    def forward(self, inputs: Tensor, run: Callable[[Block, Tensor], Attended] | None = None) -> Output:
+        """`run` may be a quicker way to take features through a block."""
         features = inputs
         if self.training and self.noise:
             features = features + self.noise * torch.randn_like(features).abs()
         maps = []
         for block in self.blocks:
-            features, where = block(features)
+            features, where = run(cast(Block, block), features) if run else block(features)
             if where is not None:
                 maps.append(where)
         cells = features.flatten(2).transpose(1, 2)  # In channels-last memory this moves nothing.

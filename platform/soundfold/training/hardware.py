@@ -4,14 +4,29 @@ import ctypes
 import os
 import platform
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import distributed
 
 from soundfold.training.settings import Precision
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+MOST_COMPILED_GRAPHS = 1024
+RECOMPUTING = {
+    "ban_recompute_used_far_apart": False,
+    "ban_recompute_long_fusible_chains": False,
+    "ban_recompute_materialized_backward": False,
+}
+"""Has a CPU's backward pass work out a ReLU's mask again. Storing and loading it as booleans is far slower.
+`aggressive_recomputation` would go further, and draw dropout's mask anew, which gives wrong gradients."""
+FUSING = {"realize_opcount_threshold": 200, "realize_reads_threshold": 16, "realize_acc_reads_threshold": 24}
+"""Has the compiler repeat arithmetic where it would otherwise store a large map in float32."""
 GFLOP_THAT_REPAYS_COMPILING = {"cpu": 2e4, "cuda": 2e6}
 """Forward work for one variant. It takes several times as long as the minute that compiling does."""
 
@@ -65,6 +80,36 @@ class Worker:
         if self.world_size > 1:
             distributed.all_reduce(tensor)
         return tensor
+
+
+def multiplies_by_vectors() -> bool:
+    """Whether the CPU's bfloat16 is AVX-512's. AMX has matrix units, for which other trade-offs hold."""
+    return torch.cpu._is_avx512_bf16_supported() and not torch.cpu._is_amx_tile_supported()
+
+
+def has_onednn(dtype: torch.dtype) -> bool:
+    """Whether oneDNN has fused convolutions for this CPU in that precision."""
+    if not (torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()):
+        return False
+    if dtype == torch.bfloat16:
+        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return dtype == torch.float32
+
+
+@cache
+def compiled_form(function: Function, device_type: str) -> Function:
+    """Compiled code is looked up by a module's structure, so a process compiles once for all that are alike."""
+    torch._dynamo.config.recompile_limit = MOST_COMPILED_GRAPHS
+    torch._dynamo.config.accumulated_recompile_limit = MOST_COMPILED_GRAPHS
+    if device_type != "cpu":
+        return cast(Function, torch.compile(function, dynamic=False))
+    compiled = torch.compile(function, dynamic=False, options=dict(FUSING))
+
+    def recomputing(*arguments: object) -> Any:
+        with torch._functorch.config.patch(RECOMPUTING):
+            return compiled(*arguments)
+
+    return cast(Function, recomputing)
 
 
 def tune_process(threads: int) -> None:
