@@ -1,19 +1,17 @@
 """Full-size ARPA-N on soundfold's path, beside the same network in a plain PyTorch script.
 
-    python -m tests.benchmarks.arpan_speed [--device cuda] [--batch 16] [--threads 1] [--json FILE]
+    python -m tests.benchmarks.arpan_speed [--device cuda] [--batch 16] [--threads 1] [--json FILE] [--against OLD]
 
 Each side runs in a process of its own, with the same windows, batch and threads. It needs neither Ray nor MLflow.
 """
 
 import argparse
-import json
 import statistics
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -29,12 +27,15 @@ from soundfold.training.learner import Learner
 from soundfold.training.network import Network
 from soundfold.training.trial import source
 from tests.benchmarks.plain_pytorch import Cached, Script
+from tests.benchmarks.record import Record, row
 from tests.features.stored import index, inputs, store_windows
 
 FEATURES = {"sample_rate": 250, "window_s": 65.536, "n_fft": 256, "stft_hop": 64, "normalize": "minmax"}
 SHAPE = (128, 256)
 STEPS = {"cpu": 1, "cuda": 50}
 """Timed together, so that a GPU's queue stays full."""
+PASSES = {"training": 3, "inference": 1}
+"""Work as a multiple of the forward pass."""
 
 
 def per_second(work, amount, options):
@@ -74,6 +75,8 @@ def ours(options, stored, _):
 
     @torch.no_grad()
     def score():
+        if options.device == "cpu":
+            return network.logits(windows.inputs, len(rows)).sigmoid()
         network.eval()
         return torch.cat([network(windows.inputs(step)).logits for step in steps]).sigmoid().cpu()
 
@@ -90,6 +93,11 @@ def matrix_gflops(options):
     )
 
 
+def share_of_limit(rate, gflop_per_window, limit):
+    """Products are counted as the plain network has them, so a method that saves some can pass 1."""
+    return {"share_of_limit": rate * gflop_per_window / limit, "limit_gflops": limit}
+
+
 def measured(options):
     """A row of figures for training and one for inference."""
     with (
@@ -104,19 +112,9 @@ def measured(options):
         limit = pool.submit(matrix_gflops, options).result()
     gflops = measure(Architecture(ArpanSettings(width=options.width), SHAPE, 1)).gflops
     return [
-        {
-            "work": f"ARPA-N {work}",
-            "against": "plain PyTorch",
-            "theirs": theirs,
-            "ours": own,
-            "ratio": own / theirs,
-        }
-        | {
-            "theirs_in_bfloat16": mixed,
-            "share_of_limit": own * gflops * passes / limit,
-            "limit_gflops": limit,
-        }
-        for work, passes, theirs, mixed, own in zip(("training", "inference"), (3, 1), *rates, strict=True)
+        row(f"ARPA-N {work}", "plain PyTorch", theirs, own, theirs_in_bfloat16=mixed)
+        | share_of_limit(own, gflops * passes, limit)
+        for (work, passes), theirs, mixed, own in zip(PASSES.items(), *rates, strict=True)
     ]
 
 
@@ -128,25 +126,12 @@ def parser(description):
     parser.add_argument(
         "--seconds", type=float, default=5, help="the least time for which a rate is measured"
     )
-    parser.add_argument("--json", type=Path)
+    Record.add_options(parser)
     return parser
-
-
-def publish(rows, options):
-    hardware = Worker(torch.device(options.device)).hardware()
-    print(
-        f"{hardware.name}, {hardware.precision}, batch {options.batch}, {options.threads} thread(s); windows a second"
-    )
-    for row in rows:
-        figures = (f"{key} {value:,.2f}" for key, value in row.items() if isinstance(value, float))
-        print(f"{row['work']}, against {row['against']}: {', '.join(figures)}")
-    if options.json:
-        record = {"hardware": hardware.name, "options": vars(options), "rows": rows}
-        options.json.write_text(json.dumps(record, indent=2, default=str))
 
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     options = arguments.parse_args()
-    publish(measured(options), options)
+    Record(options).add(measured(options))

@@ -2,7 +2,8 @@
 
     python opensoundscape_side.py WORK ROOT BATCH THREADS
 
-Prints windows a second. Its augmentations are off, which is its quickest setting. It has no mixed precision on a CPU.
+Prints windows a second. Its augmentations are off, which is its quickest setting. On a CPU it always trains under
+bfloat16 autocast and predicts in float32.
 """
 
 import sys
@@ -16,7 +17,8 @@ import torch
 from opensoundscape import CNN
 
 RATE, WINDOW_S, HOP_S, N_FFT, STFT_HOP = 250, 65.536, 32.768, 256, 64
-MOST_FILES = {"features": 60, "training": 1, "prediction": 8}
+CLIPS_PER_FILE, STEPS = 108, 60
+MOST_FILES = {"features": 60, "training": 2, "prediction": 12}
 
 
 def build():
@@ -29,7 +31,7 @@ def build():
 
 
 def clips(files):
-    rows = [(file, step * HOP_S, step * HOP_S + WINDOW_S) for file in files for step in range(108)]
+    rows = [(file, step * HOP_S, step * HOP_S + WINDOW_S) for file in files for step in range(CLIPS_PER_FILE)]
     index = pd.MultiIndex.from_tuples(rows, names=["file", "start_time", "end_time"])
     return pd.DataFrame({"call": np.arange(len(rows)) % 2}, index)
 
@@ -43,17 +45,20 @@ def features(model, files, batch, threads):
 
 
 def training(model, files, batch, threads):
+    table = clips(files)
+    table = table[: len(table) // batch * batch]  # Every step then has as many windows as are counted.
+
     def seconds(steps):
         with tempfile.TemporaryDirectory() as folder:
             started = time.perf_counter()
             options = {"save_path": folder, "invalid_samples_log": None, "reload_best_at_end": False}
             model.train(
-                clips(files), steps=steps, batch_size=batch, progress_bar=False, raise_errors=True, **options
+                table, steps=steps, batch_size=batch, progress_bar=False, raise_errors=True, **options
             )
             return time.perf_counter() - started
 
     seconds(1)
-    return 30 * batch / (seconds(31) - seconds(1))  # The difference leaves out its set-up and saving.
+    return STEPS * batch / (seconds(1 + STEPS) - seconds(1))  # That leaves out its set-up and saving.
 
 
 def prediction(model, files, batch, threads):
