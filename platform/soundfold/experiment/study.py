@@ -30,7 +30,7 @@ from soundfold.models.settings import TracerSettings, YoloSettings
 from soundfold.settings import Settings
 
 MAX_TRIALS = 100_000
-TRACER_RECIPE = {"mix_noise": 0.5, "pitch": 0.1}
+TRACER_RECIPE = {"mix_noise": 0.5, "pitch": 0.1, "fewest_steps": 32}
 
 
 def open_corpus(experiment: Experiment, store: str | None = None) -> Corpus:
@@ -56,7 +56,7 @@ def with_derived_features(experiment: Experiment, corpus: Corpus) -> Experiment:
 
 
 def with_recipe(experiment: Experiment, corpus: Corpus) -> Experiment:
-    """Gives the default model its own augmentation, wherever that is left open."""
+    """Gives the default model its own way of training, wherever that is left open."""
     train, recipe = experiment.train, dict(TRACER_RECIPE if isinstance(experiment.model, TracerSettings) else {})
     if isinstance(corpus, ImageCorpus):
         recipe.pop("mix_noise", None)

@@ -29,7 +29,8 @@ class Schedule:
         self.negatives = np.flatnonzero(single & ~positive & (labels == ABSENT).any(axis=1))
         self._drawn = math.ceil(settings.negatives * len(self.negatives))
         self.windows_per_epoch = len(self._positives) + self._drawn + len(bags or ()) * self._bag_size
-        fitting = (size for size in BATCH_SIZES if size * FEWEST_STEPS <= self.windows_per_epoch)
+        fewest_steps = settings.fewest_steps or FEWEST_STEPS
+        fitting = (size for size in BATCH_SIZES if size * fewest_steps <= self.windows_per_epoch)
         wanted = min(settings.batch_size or next(fitting, BATCH_SIZES[-1]), self.windows_per_epoch)
         # Batch norm needs two windows on each worker, or two bags.
         unit = world_size * self._bag_size

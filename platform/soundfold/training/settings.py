@@ -15,6 +15,8 @@ class TrainSettings(Settings):
     epochs: PositiveInt = 30
     batch_size: Annotated[int, Field(ge=2)] | None = None
     """Windows in one step, over all workers. By default 64, or fewer where an epoch would be a few steps."""
+    fewest_steps: PositiveInt | None = None
+    """That default shrinks, down to 8, until an epoch has so many steps. By default the model's own, or 8."""
     lr: PositiveFloat = 0.003
     """The highest learning rate."""
     optimizer: Literal["adam", "sgd", "rmsprop"] = "adam"

@@ -32,7 +32,7 @@ if __name__ == "__main__":
     parser.add_argument("--scratch", type=Path, default=Path(tempfile.gettempdir(), "soundfold-suite"))
     options = parser.parse_args()
     options.data = Path(os.environ["SOUNDFOLD_TEST_DATA"]).resolve()
-    if (own := Path(__file__).with_name(f"{options.experiment}.yaml")).is_file():
+    if (own := Path(__file__).parent / f"{options.experiment}.yaml").is_file():
         options.experiment = str(own)
     os.environ["OMP_NUM_THREADS"] = "1"
     run(options)
