@@ -58,7 +58,7 @@ class FinishedRun:
 
     def stored(self, variant: str, detector: Detector) -> StoredWindows:
         """The variant's windows. Ray is imported here, and starts only if frames are missing."""
-        from soundfold.commands.preparing import stored_frames
+        from soundfold.commands.framing import stored_frames
         from soundfold.engine.cluster import Cluster
 
         experiment = self.folder.experiment

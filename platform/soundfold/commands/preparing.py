@@ -1,31 +1,26 @@
-"""From settings to windows that can be trained on: the steps that `run`, `train` and `windows` share."""
+"""From settings to windows that can be trained on: the steps that `run` and `train` share."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from soundfold import storage
 from soundfold.commands import display
+from soundfold.commands.framing import listed, stored_frames, unusable
 from soundfold.corpus.l48 import ImageCorpus
 from soundfold.corpus.reading import require_clean
 from soundfold.corpus.records import Corpus
 from soundfold.engine.cluster import Cluster
-from soundfold.errors import UserError
 from soundfold.experiment.merging import overridden
 from soundfold.experiment.recipes import Recipes
 from soundfold.experiment.settings import Experiment
 from soundfold.experiment.study import Study, View, open_corpus, with_derived_features
-from soundfold.features.frames import mel_filters
 from soundfold.features.gathering import StoredWindows
 from soundfold.features.settings import Features
-from soundfold.features.store import Entry, FrameStore, sources
+from soundfold.features.store import FrameStore
 from soundfold.hashing import digest
 from soundfold.results.folder import RunFolder, is_temporary
 from soundfold.results.manifest import WHERE_IT_RUNS
 from soundfold.training.hardware import Hardware
-
-MOST_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -77,7 +72,7 @@ def prepare(experiment: Experiment, folder: RunFolder, cluster: Cluster) -> Prep
     errors = unusable(corpus, next(iter(entries.values())), experiment)
     if any(errors):
         notes += [f"Skipped: {error}" for error in errors if error]
-        display.say(_listed("These recordings are skipped:", [error for error in errors if error]))
+        display.say(listed("These recordings are skipped:", [error for error in errors if error]))
         study = Study.of(study.experiment, corpus, skip=np.array(errors, dtype=bool))
     stored = {
         view: StoredWindows.of(
@@ -102,43 +97,6 @@ def decide(hardware: Hardware, gflop: float) -> dict[str, object]:
     return {"precision": hardware.precision, "compile": hardware.repays_compiling(gflop)}
 
 
-def stored_frames(corpus: Corpus, store: FrameStore, cluster: Cluster) -> list[Entry]:
-    """Each recording's place in the store, after computing those that it lacks."""
-    wanted, found = sources(corpus.recordings, store.spec), store.entries()
-    if missing := [source for source in wanted if source.key not in found]:
-        from soundfold.engine.frames import fill_store  # Ray Data takes seconds to import.
-
-        if store.spec.n_mels:
-            mel_filters(store.spec)
-        cluster.require_reach(writable=[store.root], readable=[missing[0].url])
-        with storage.patient(cluster.settings.storage_wait_s), display.bar("Frames", len(missing)) as bar:
-            done = 0
-            for count in fill_store(cluster, store, missing):
-                done += count
-                bar.show(done, f"{done:,} of {len(missing):,} recordings")
-            found = store.entries()
-        if any(source.key not in found for source in missing):
-            raise UserError(
-                f"The nodes do not share {store.root}. Give --out or `store` a shared disk or a URL."
-            )
-    return [found[source.key] for source in wanted]
-
-
-def unusable(corpus: Corpus, entries: list[Entry], experiment: Experiment) -> list[str]:
-    """Why each recording is skipped, or empty text. These faults show only once all the audio is decoded."""
-    errors = [entry.error for entry in entries]
-    if any(errors) and not experiment.data.skip_unreadable:
-        title = "Mend or remove these files, or set data.skip_unreadable=true:"
-        raise UserError(_listed(title, [error for error in errors if error]))
-    audio = pd.Series([entry.audio if not entry.silent else "" for entry in entries])
-    copies = corpus.recordings[(audio != "") & audio.duplicated(keep=False)].groupby(audio)
-    if twins := [" = ".join(same["file"]) for _, same in copies if same["group"].nunique() > 1]:
-        raise UserError(
-            _listed("The same audio is filed twice, so a split could share it. Keep one of:", twins)
-        )
-    return errors
-
-
 def describe_features(features: Features) -> str:
     settings, (bins, frames) = features.as_settings(), features.shape
     return (
@@ -155,11 +113,6 @@ def describe_problems(corpus: Corpus) -> list[str]:
         kinds.setdefault(problem.kind, []).append(": ".join(filter(None, [problem.file, problem.message])))
     more = " ({} more like this; `soundfold inspect` lists them.)"
     return [first + (more.format(len(rest)) if rest else "") for first, *rest in kinds.values()]
-
-
-def _listed(title: str, lines: list[str]) -> str:
-    rest = [f"... and {len(lines) - MOST_LISTED:,} more"] if len(lines) > MOST_LISTED else []
-    return "\n  ".join([title, *lines[:MOST_LISTED], *rest])
 
 
 def _key(experiment: Experiment) -> str:

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from soundfold.commands.preparing import stored_frames, unusable
+from soundfold.commands.framing import stored_frames, unusable
 from soundfold.corpus.l48 import ImageCorpus
 from soundfold.corpus.reading import require_clean
 from soundfold.engine.cluster import Cluster
@@ -34,7 +34,7 @@ def windows(experiment: Source = None, *overrides: str, out: str | os.PathLike[s
         index = index_windows(corpus, features, settings.labels)
         return as_dataset(cluster, StoredWindows.of_images(index, corpus), corpus.recordings)
     store = FrameStore(root, features.frames)
-    entries = stored_frames(corpus, store, cluster)
+    entries = stored_frames(corpus, store, cluster, meanwhile=cluster.start)
     skip = np.array(unusable(corpus, entries, settings), dtype=bool)
     index = index_windows(corpus, features, settings.labels, skip)
     return as_dataset(cluster, StoredWindows.of(index, store, entries), corpus.recordings)

@@ -68,13 +68,15 @@ def read_pieces(url: str, channel: int, piece_samples: int) -> Iterator[NDArray[
         if channel >= sound.channels:
             raise UnreadableAudio(url, f"it has no channel {channel + 1}")
         step = _VALUES_PER_READ // sound.channels
+        # numpy scales 16-bit samples to the same values as libsndfile does, in a quarter of the time.
+        dtype, scale = ("int16", 2**-15) if sound.subtype == "PCM_16" else ("float32", 1)
         for start in range(0, sound.frames, piece_samples):
             piece = np.empty(min(piece_samples, sound.frames - start), dtype=np.float32)
             for at in range(0, len(piece), step):
                 part = piece[at : at + step]
-                samples = sound.read(len(part), dtype="float32", always_2d=True)[:, channel]
+                samples = sound.read(len(part), dtype=dtype, always_2d=True)[:, channel]
                 _check(url, samples, complete=len(samples) == len(part))
-                part[:] = samples
+                np.multiply(samples, np.float32(scale), out=part)
             yield piece
 
 
@@ -89,10 +91,10 @@ def read_span(url: str, channel: int, start_samples: int, n_samples: int) -> NDA
         return samples
 
 
-def _check(url: str, samples: NDArray[np.float32], *, complete: bool) -> None:
+def _check(url: str, samples: NDArray[np.float32 | np.int16], *, complete: bool) -> None:
     if not complete:
         raise UnreadableAudio(url, "it is cut off: it holds fewer samples than its header says")
-    if not np.isfinite(samples).all():
+    if samples.dtype.kind == "f" and not np.isfinite(samples).all():
         raise UnreadableAudio(url, "it holds samples that are not finite numbers")
 
 

@@ -16,7 +16,6 @@ from soundfold import storage
 from soundfold.engine import autoscaling, reach
 from soundfold.engine.allocation import Allocation
 from soundfold.engine.starting import hushed, start_ray
-from soundfold.engine.working import call
 from soundfold.errors import UserError
 from soundfold.experiment.cluster_settings import ClusterSettings
 from soundfold.training.hardware import Hardware, Worker
@@ -48,6 +47,13 @@ class Cluster:
             self._ending.enter_context(hushed())
             self._ending.callback(ray.shutdown)
             start_ray()
+
+    @property
+    def is_this_machine(self) -> bool:
+        """Whether all work would run here anyway. Asking starts nothing."""
+        if os.environ.get("RAY_ADDRESS"):
+            return False
+        return not ray.is_initialized() or [bool(node.get("CPU")) for node in _resources()] == [True]
 
     @cached_property
     def allocation(self) -> Allocation:
@@ -122,6 +128,8 @@ class Cluster:
 
     def on_worker(self, work: Callable[..., Result], *arguments: object) -> Result:
         """Calls `work(worker, *arguments)` where a trial would run, with any GPU to itself."""
+        from soundfold.engine.working import call  # With all that training needs, which frames do not.
+
         allocation = self.allocation
         task = ray.remote(call).options(
             num_cpus=allocation.cpus_per_worker,

@@ -14,6 +14,7 @@ from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants
+from ray._private.node import Node
 
 from soundfold import storage
 from soundfold.errors import UserError
@@ -36,6 +37,9 @@ WARM_WORKERS = {
     # Those that computed the frames have imported torch, and after a short sweep can time the models.
     "RAY_idle_worker_killing_time_threshold_ms": "30000",
 }
+IDLE_SERVICES = ("start_api_server", "start_log_monitor", "start_monitor")
+"""Each costs a process and most of a CPU-second, and no option turns it off. A private Ray has no dashboard, shows
+no worker's output and cannot grow. A Ray that names them otherwise just starts them."""
 
 
 def start_ray() -> None:
@@ -97,7 +101,8 @@ def _start_private() -> None:
     if token.exists() and "RAY_AUTH_TOKEN_PATH" not in os.environ:
         values["RAY_AUTH_TOKEN_PATH"] = str(token)
     ray_constants.ENABLE_RAY_CLUSTER = False
-    with environment(PRIVATE | WARM_WORKERS | values):
+    idle = patch.multiple(Node, create=True, **dict.fromkeys(IDLE_SERVICES, lambda *_, **__: None))
+    with environment(PRIVATE | WARM_WORKERS | values), idle:
         ray.init(
             "local", include_dashboard=False, runtime_env={"env_vars": {"HOME": str(real_home)}}, **QUIET
         )

@@ -9,7 +9,6 @@ import numpy as np
 import soxr
 import torch
 from numpy.typing import NDArray
-from torchaudio.functional import melscale_fbanks
 
 from soundfold.errors import UserError
 from soundfold.features.settings import FrameSpec
@@ -25,18 +24,29 @@ FLOOR_SAMPLE_FRAMES = 256
 
 def log_power(samples: torch.Tensor, spec: FrameSpec) -> torch.Tensor:
     """Decibels of shape (frames, bins), where frame `i` starts at sample `i * stft_hop`."""
-    spectrum = torch.fft.rfft(samples.unfold(0, spec.n_fft, spec.stft_hop) * torch.hann_window(spec.n_fft))
-    if spec.n_mels is None:
-        spectrum = spectrum[:, spec.linear_bins.start : spec.linear_bins.stop]
-    power: torch.Tensor = spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag)
-    if spec.n_mels is not None:
-        power = power @ mel_filters(spec)
-    return power.add_(10 ** (SILENCE_DB / 10)).log10_().mul_(10)
+    taper, band = _taper_and_band(spec)
+    # torch has the faster transform, and numpy's magnitude and logarithm are four times as fast as torch's.
+    power = np.abs(torch.fft.rfft(samples.unfold(0, spec.n_fft, spec.stft_hop) * taper).numpy())
+    power *= power
+    if spec.n_mels:
+        power = (torch.from_numpy(power) @ mel_filters(spec)).numpy()
+    decibels = power[:, band] + 10 ** (SILENCE_DB / 10)
+    np.log10(decibels, out=decibels)
+    decibels *= 10
+    return torch.from_numpy(decibels)
+
+
+@cache
+def _taper_and_band(spec: FrameSpec) -> tuple[torch.Tensor, slice]:
+    band = slice(None) if spec.n_mels else slice(spec.linear_bins.start, spec.linear_bins.stop)
+    return torch.hann_window(spec.n_fft), band
 
 
 @cache
 def mel_filters(spec: FrameSpec) -> torch.Tensor:
     """Triangular filters on the HTK mel scale, of shape (Fourier bins, mel bins)."""
+    from torchaudio.functional import melscale_fbanks  # Linear frames spare each worker this import.
+
     with warnings.catch_warnings(action="ignore"):
         filters = melscale_fbanks(
             spec.n_fft // 2 + 1, spec.low_hz, spec.high_hz, spec.n_bins, spec.sample_rate
@@ -72,10 +82,11 @@ def frames_and_floors(
 
 def _floor(frames: Samples) -> Frames:
     """Each bin's median. Dropouts would drag it down until the rest of the span saturated, so they stay out."""
-    sounding = np.flatnonzero(frames.max(axis=1) > SILENCE_DB + 1)
-    if not len(sounding):
+    if not (frames[:, 0] > SILENCE_DB + 1).all():  # One bin nearly always shows that every frame sounds.
+        frames = frames[frames.max(axis=1) > SILENCE_DB + 1]
+    if not len(frames):
         return np.full(frames.shape[1], SILENCE_DB, dtype=np.float16)
-    by_bin = np.ascontiguousarray(frames[sounding[:: -(-len(sounding) // FLOOR_SAMPLE_FRAMES)]].T)
+    by_bin = frames[:: -(-len(frames) // FLOOR_SAMPLE_FRAMES)].T.copy()
     by_bin.sort(axis=1)
     return by_bin[:, by_bin.shape[1] // 2].astype(np.float16)
 
@@ -102,6 +113,6 @@ def _cut(stream: Iterator[Samples], stretches: list[tuple[int, int]]) -> Iterato
         held, origin = (np.concatenate(parts) if len(parts) > 1 else held)[first - origin :], first
         inside = held[: end - first]
         missing = (first - start, end - first - len(inside))
-        yield np.pad(inside, missing, mode="reflect" if len(inside) else "constant")
+        yield np.pad(inside, missing, "reflect" if len(inside) else "constant") if any(missing) else inside
     for _ in stream:  # A reader finds out that a file is cut short only at its end.
         pass

@@ -136,7 +136,7 @@ class FrameStore:
             nonlocal silent
             for piece in read_pieces(source.url, source.channel, PIECE_SAMPLES):
                 audio.update(np.ascontiguousarray(piece).data)
-                silent = silent and not piece.any()
+                silent = silent and not (piece[0] or piece.any())
                 yield piece
 
         floors = []
