@@ -55,3 +55,18 @@ def test_one_window_is_the_same_as_in_the_stream(tmp_path):
     assert torch.equal(listening.window_input(features, url, 39.9)[0], streamed[-1])
     with pytest.raises(UserError, match="40 s long, so no window starts at 41 s"):
         listening.window_input(features, url, 41)
+
+
+@pytest.mark.parametrize("rate", [200, 1000, 44_100])
+def test_a_late_window_of_resampled_audio_is_read_without_the_start(tmp_path, rate):
+    features, url = features_of(), noise(tmp_path / "a.wav", 40 * rate, rate)
+    windows = listening.windows_of(features, read_header(url))
+    streamed = torch.cat(list(listening.stream_inputs(windows, url, 0, rate)))
+    with soundfile.SoundFile(url, "r+") as file:
+        file.seek(12 * rate)
+        file.write(np.full(1, np.nan))  # Decoding this would raise.
+
+    for row in range(35, len(windows)):
+        alone = listening.window_input(features, url, windows.span_s(np.array([row]))[0][0])[0]
+        heard = slice(12)  # The bins above are empty in the slowest audio, and hold only rounding.
+        torch.testing.assert_close(alone[:, heard], streamed[row][:, heard], atol=0.005, rtol=0)

@@ -62,7 +62,9 @@ def read_header(url: str) -> Header:
         return Header(sound.samplerate, sound.frames, sound.channels, fingerprint)
 
 
-def read_pieces(url: str, channel: int, piece_samples: int) -> Iterator[NDArray[np.float32]]:
+def read_pieces(
+    url: str, channel: int, piece_samples: int, first_sample: int = 0
+) -> Iterator[NDArray[np.float32]]:
     """One channel (from 0) at the file's own rate. Every piece but the last has `piece_samples`."""
     with _opened(url, block_bytes=1 << 23) as sound:
         if channel >= sound.channels:
@@ -70,7 +72,9 @@ def read_pieces(url: str, channel: int, piece_samples: int) -> Iterator[NDArray[
         step = _VALUES_PER_READ // sound.channels
         # numpy scales 16-bit samples to the same values as libsndfile does, in a quarter of the time.
         dtype, scale = ("int16", 2**-15) if sound.subtype == "PCM_16" else ("float32", 1)
-        for start in range(0, sound.frames, piece_samples):
+        if first_sample:
+            sound.seek(first_sample)
+        for start in range(first_sample, sound.frames, piece_samples):
             piece = np.empty(min(piece_samples, sound.frames - start), dtype=np.float32)
             for at in range(0, len(piece), step):
                 part = piece[at : at + step]

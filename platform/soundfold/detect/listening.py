@@ -9,7 +9,7 @@ from torch import Tensor
 
 from soundfold.corpus.audio import Header, read_header, read_pieces
 from soundfold.errors import UserError
-from soundfold.features.frames import Frames, Samples, frames_and_floors
+from soundfold.features.frames import Frames, Samples, frames_and_floors, source_start
 from soundfold.features.gathering import cut_windows
 from soundfold.features.settings import Features
 from soundfold.features.store import PIECE_SAMPLES
@@ -33,13 +33,20 @@ def windows_of(features: Features, header: Header) -> Windows:
 
 def stream_inputs(windows: Windows, url: str, channel: int, sample_rate: int) -> Iterator[Tensor]:
     """The inputs of one recording's windows, a few at a time and in order, just as training gathers them."""
-    return inputs_of(windows, read_pieces(url, channel, PIECE_SAMPLES), sample_rate)
+    spec, n_frames = windows.features.frames, windows.n_frames[0]
+    span = int(spec.floor_of(windows.start_frame[0], n_frames))  # The audio before it is not decoded.
+    pieces = read_pieces(url, channel, PIECE_SAMPLES, source_start(sample_rate, int(n_frames), spec, span))
+    return inputs_of(windows, pieces, sample_rate, span)
 
 
-def inputs_of(windows: Windows, pieces: Iterable[Samples], sample_rate: int) -> Iterator[Tensor]:
-    """The same from its samples."""
+def inputs_of(
+    windows: Windows, pieces: Iterable[Samples], sample_rate: int, first_span: int = 0
+) -> Iterator[Tensor]:
+    """The same from its samples, which begin at the `source_start` of `first_span`."""
     features, n_frames = windows.features, int(windows.n_frames[0])
-    held = _Held(frames_and_floors(pieces, sample_rate, n_frames, features.frames), n_frames)
+    spans = frames_and_floors(pieces, sample_rate, n_frames, features.frames, first_span)
+    first_frame = int(features.frames.floor_start(np.array(first_span), windows.n_frames[0]))
+    held = _Held(spans, n_frames, first_frame, first_span)
     step = max(CELLS_PER_CUT // (features.frames.n_bins * features.window_frames), 1)
     for first in range(0, len(windows), step):
         yield cut_windows(windows, np.arange(first, min(first + step, len(windows))), held.take)
@@ -65,10 +72,12 @@ def window_at(features: Features, header: Header, start_s: float, name: str) -> 
 class _Held:
     """The spans of a recording's frames that windows still need. It is asked for them in order of time."""
 
-    def __init__(self, spans: Iterator[tuple[Frames, Frames]], n_frames: int) -> None:
+    def __init__(
+        self, spans: Iterator[tuple[Frames, Frames]], n_frames: int, first_frame: int, first_floor: int
+    ) -> None:
         self._spans, self._n_frames = spans, n_frames
         self._held: list[tuple[Frames, Frames]] = []
-        self._first_frame = self._first_floor = self._reached = 0
+        self._first_frame, self._first_floor, self._reached = first_frame, first_floor, first_frame
 
     def take(self, wanted: Indices) -> Tensor:
         """Each row of `wanted` numbers a window's frames and then its floor, as the frame store does."""

@@ -1,5 +1,6 @@
 """A recording's samples to log-power frames and noise floors, one bounded span at a time."""
 
+import math
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -60,24 +61,35 @@ def mel_filters(spec: FrameSpec) -> torch.Tensor:
 
 
 def frames_and_floors(
-    pieces: Iterable[Samples], source_rate: int, n_frames: int, spec: FrameSpec
+    pieces: Iterable[Samples], source_rate: int, n_frames: int, spec: FrameSpec, first_span: int = 0
 ) -> Iterator[tuple[Frames, Frames]]:
-    """For each span of a recording, its frames (frames, bins) and its noise floor (bins,)."""
+    """For each span of a recording, its frames (frames, bins) and its noise floor (bins,).
+
+    `pieces` start at the `source_start` of `first_span`.
+    """
     total = np.array(n_frames)
-    bounds = spec.floor_start(np.arange(int(spec.count_floors(total)) + 1), total).tolist()
+    bounds = spec.floor_start(np.arange(first_span, int(spec.count_floors(total)) + 1), total).tolist()
     lead = (spec.n_fft - spec.stft_hop) // 2
     stretches = [
         (first * spec.stft_hop - lead, (stop - 1) * spec.stft_hop - lead + spec.n_fft)
         for first, stop in pairwise(bounds)
     ]
     stream = resampled(pieces, source_rate, spec.sample_rate)
-    for (first, stop), samples in zip(pairwise(bounds), _cut(stream, stretches), strict=True):
+    origin = source_start(source_rate, n_frames, spec, first_span) * spec.sample_rate // source_rate
+    for (first, stop), samples in zip(pairwise(bounds), _cut(stream, stretches, origin), strict=True):
         frames = log_power(torch.from_numpy(samples), spec)
         # Frames next to another span hear some of it. Without them, a split can fall between two spans.
         inner = frames[
             spec.margin_frames * (first > 0) : len(frames) - spec.margin_frames * (stop < n_frames)
         ]
         yield frames.half().numpy(), _floor(inner.numpy())
+
+
+def source_start(source_rate: int, n_frames: int, spec: FrameSpec, span: int) -> int:
+    """A sample of the recording before all that a span hears, at an instant that both rates sample."""
+    frame = max(int(spec.floor_start(np.array(span), np.array(n_frames))) - spec.margin_frames, 0)
+    shared_rate = math.gcd(source_rate, spec.sample_rate)
+    return frame * spec.stft_hop * shared_rate // spec.sample_rate * (source_rate // shared_rate)
 
 
 def _floor(frames: Samples) -> Frames:
@@ -101,9 +113,9 @@ def resampled(pieces: Iterable[Samples], source_rate: int, target_rate: int) -> 
     yield resampler.resample_chunk(np.empty(0, dtype=np.float32), last=True)
 
 
-def _cut(stream: Iterator[Samples], stretches: list[tuple[int, int]]) -> Iterator[Samples]:
-    """Successive, perhaps overlapping, stretches of a stream, mirrored where they pass its ends."""
-    held, origin = np.empty(0, dtype=np.float32), 0
+def _cut(stream: Iterator[Samples], stretches: list[tuple[int, int]], origin: int) -> Iterator[Samples]:
+    """Successive, perhaps overlapping, stretches of a stream that starts at `origin`, mirrored past its ends."""
+    held = np.empty(0, dtype=np.float32)
     for start, end in stretches:
         first = max(start, 0)
         parts, reached = [held], origin + len(held)
