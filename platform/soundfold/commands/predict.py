@@ -12,8 +12,9 @@ from soundfold.commands import display
 from soundfold.commands.locating import Model, address, open_detector, own_folder
 from soundfold.detect.archive import list_archive
 from soundfold.detect.bundle import Detector
-from soundfold.detect.folder import DETECTIONS, MARKER, UNREADABLE, PredictionFolder
+from soundfold.detect.folder import DETECTIONS, INT8, MARKER, UNREADABLE, WORK, PredictionFolder
 from soundfold.detect.publishing import Published, publish
+from soundfold.detect.quantizing import quantize
 from soundfold.detect.saved import SavedScores
 from soundfold.detect.scorer import Recording, Scorer
 from soundfold.detect.settings import PoolSettings, PredictSettings
@@ -52,7 +53,7 @@ def predict(model: Model, *audio: Place, out: Place, trust: bool = False) -> Pre
     archive = list_archive(sources, settings.data)
     folder = PredictionFolder(own_folder(out, MARKER))
     with folder.claimed(address(model), digest(detector.id, settings.precision), sources) as saved:
-        problems = _score_missing(detector, archive, saved, settings)
+        problems = _score_missing(detector, archive, folder, saved, settings)
         archive["problem"] = [problems.get(key, "") for key in archive["key"]]
         unreadable = [f"{row.file}: {row.problem}." for row in archive[archive["problem"] != ""].itertuples()]
         if len(unreadable) == len(archive):
@@ -68,7 +69,11 @@ def predict(model: Model, *audio: Place, out: Place, trust: bool = False) -> Pre
 
 
 def _score_missing(
-    detector: Detector, archive: pd.DataFrame, saved: SavedScores, settings: PredictSettings
+    detector: Detector,
+    archive: pd.DataFrame,
+    folder: PredictionFolder,
+    saved: SavedScores,
+    settings: PredictSettings,
 ) -> dict[str, str]:
     """Gives the problem of each recording that could not be scored, by its key."""
     missing = archive[~archive["key"].isin(saved.keys())]
@@ -77,12 +82,13 @@ def _score_missing(
         return {}
     recordings = [Recording(*row) for row in missing[["url", "channel", "key"]].itertuples(index=False)]
     sizes_bytes = missing["size_bytes"].tolist()
+    quantized = _quantized(detector, recordings, folder, saved) if settings.precision == "int8" else b""
     if _wants_ray(settings.cluster, sizes_bytes):
         from soundfold.engine.predicting import score_on_ray  # Ray takes seconds to import.
 
-        outcomes = score_on_ray(detector, recordings, sizes_bytes, saved, settings)
+        outcomes = score_on_ray(detector, recordings, sizes_bytes, saved, settings, quantized)
     else:
-        outcomes = _score_here(detector, recordings, saved, settings)
+        outcomes = _score_here(detector, recordings, saved, settings, quantized)
     problems = {}
     with display.bar("Scoring", len(missing)) as bar:
         for done, (key, problem) in enumerate(outcomes, 1):
@@ -94,6 +100,18 @@ def _score_missing(
     return problems
 
 
+def _quantized(
+    detector: Detector, recordings: list[Recording], folder: PredictionFolder, saved: SavedScores
+) -> bytes:
+    """Calibrated once for a folder, so that all its scores are one model's."""
+    if saved.keys() and (kept := storage.read(folder.path(WORK, INT8))):
+        return kept
+    display.say("Calibrating int8 ...")
+    quantized = quantize(detector, [(one.url, one.channel) for one in recordings])
+    storage.write(folder.path(WORK, INT8), quantized)
+    return quantized
+
+
 def _wants_ray(pool: PoolSettings, sizes_bytes: Sequence[int]) -> bool:
     if pool.ray is not None:
         return pool.ray
@@ -102,15 +120,20 @@ def _wants_ray(pool: PoolSettings, sizes_bytes: Sequence[int]) -> bool:
 
 
 def _score_here(
-    detector: Detector, recordings: list[Recording], saved: SavedScores, settings: PredictSettings
+    detector: Detector,
+    recordings: list[Recording],
+    saved: SavedScores,
+    settings: PredictSettings,
+    quantized: bytes,
 ) -> Iterator[tuple[str, str]]:
-    gpus, threads = settings.cluster.gpus_per_worker, torch.get_num_threads()
+    gpus, threads = settings.gpus_per_worker, torch.get_num_threads()
     if gpus and not torch.cuda.is_available():
         raise UserError("cluster.gpus_per_worker asks for a GPU, and this machine has none.")
     worker = Worker(torch.device("cuda" if gpus != 0 and torch.cuda.is_available() else "cpu"))
     tune_process(settings.cluster.cpus_per_worker)
     try:
-        yield from Scorer(detector, worker, settings.precision, settings.compile).save(recordings, saved)
+        scorer = Scorer(detector, worker, settings.precision, settings.compile, quantized)
+        yield from scorer.save(recordings, saved)
     finally:
         torch.set_num_threads(threads)
 

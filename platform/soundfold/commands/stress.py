@@ -1,6 +1,5 @@
 """`soundfold stress`: where a run's models break."""
 
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass

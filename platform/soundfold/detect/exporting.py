@@ -6,6 +6,7 @@ import warnings
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -27,8 +28,7 @@ PLACES = {"presence": (), "events": ("frames",), "boxes": ("boxes",)}
 
 def to_onnx(detector: Detector) -> tuple[bytes, float]:
     """The file, and the most that its scores differed from `predict`'s on two stretches of made-up sound."""
-    if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
-        raise UserError("Exporting needs ONNX. Install it with: pip install onnx onnxruntime onnxscript")
+    require_onnx("Exporting")
     spec, window = detector.features.frames, detector.features.window_frames
     # The longer has two noise floors and a tail; the shorter is padded.
     lengths = [
@@ -36,7 +36,7 @@ def to_onnx(detector: Detector) -> tuple[bytes, float]:
         max(window * spec.stft_hop // 2, 2),
     ]
     stretches = list(map(_made_up_sound, lengths))
-    data = _convert(detector, stretches[0])
+    data = _with_features(detector, stretches[0])
     difference = max(_difference(detector, data, samples) for samples in stretches)
     if not difference <= TOLERANCE:
         raise UserError(
@@ -46,23 +46,33 @@ def to_onnx(detector: Detector) -> tuple[bytes, float]:
     return data, difference
 
 
-def _convert(detector: Detector, example: Samples) -> bytes:
+def require_onnx(purpose: str) -> None:
+    if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
+        raise UserError(f"{purpose} needs ONNX. Install it with: pip install onnx onnxruntime onnxscript")
+
+
+def convert(model: torch.nn.Module, example: torch.Tensor, **options: Any) -> "torch.onnx.ONNXProgram":
+    """`torch.onnx.export`, without its chatter and its tracebacks."""
     for name in ("torch.onnx", "torch.export", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                WaveformDetector(detector).eval(),
-                (torch.from_numpy(example),),
-                input_names=["waveform"],
-                output_names=["scores", "start_s", *PLACES[kind_of(detector.architecture.settings)]],
-                dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
-                verbose=False,
-            )
+            program = torch.onnx.export(model.eval(), (example,), verbose=False, **options)
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise UserError(f"PyTorch cannot convert this model to ONNX: {cause}") from error
     assert program is not None
+    return program
+
+
+def _with_features(detector: Detector, example: Samples) -> bytes:
+    program = convert(
+        WaveformDetector(detector),
+        torch.from_numpy(example),
+        input_names=["waveform"],
+        output_names=["scores", "start_s", *PLACES[kind_of(detector.architecture.settings)]],
+        dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
+    )
     settings = detector.features.as_settings().model_dump(include={"sample_rate", "window_s", "hop_s"})
     facts = settings | {"classes": detector.classes, "thresholds": detector.thresholds}
     program.model.metadata_props.update({key: json.dumps(value) for key, value in facts.items()})

@@ -17,7 +17,7 @@ from soundfold.errors import UserError
 from soundfold.results.lease import Lease
 
 FORMAT = 1
-MARKER, WORK = "prediction.json", ".work"
+MARKER, WORK, INT8 = "prediction.json", ".work", "int8.onnx"
 DETECTIONS, RECORDINGS, UNREADABLE = "detections.csv", "recordings.csv", "unreadable.csv"
 RAVEN, BIODCASE, SCORES = "detections.selections.txt", "biodcase.csv", "scores.parquet"
 PRESENCE = {"hour": "presence_by_hour.csv", "day": "presence_by_day.csv"}

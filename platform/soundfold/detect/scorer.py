@@ -16,12 +16,13 @@ from soundfold import storage
 from soundfold.corpus.audio import Header, UnreadableAudio, read_header
 from soundfold.detect.bundle import Detector
 from soundfold.detect.listening import stream_inputs, windows_of
+from soundfold.detect.quantizing import Int8Model
 from soundfold.detect.saved import SavedScores, Scored
+from soundfold.detect.settings import ScoringPrecision
 from soundfold.features.gathering import to_device
 from soundfold.scoring.windows import Scores
 from soundfold.training.hardware import Worker
 from soundfold.training.network import SCORING_BATCH, Network
-from soundfold.training.settings import Precision
 
 Item = TypeVar("Item")
 
@@ -48,12 +49,21 @@ class _Underway:
 
 class Scorer:
     def __init__(
-        self, detector: Detector, worker: Worker, precision: Precision | None = None, compiled: bool = False
+        self,
+        detector: Detector,
+        worker: Worker,
+        precision: ScoringPrecision | None = None,
+        compiled: bool = False,
+        quantized: bytes = b"",
     ) -> None:
+        """For int8, `quantized` is the model that `quantize` made."""
         # Another precision than the one that set the thresholds moves scores a little; an emulated one is slow.
         native = detector.precision if detector.precision == worker.hardware().precision else "float32"
         self._features, self._task, self._ensemble = detector.features, detector.task, detector.build()
-        self.network = Network(self._ensemble, worker, precision or native, compiled)
+        if precision == "int8":
+            self.network = Network(Int8Model(detector, quantized), worker, "float32", compiled=False)
+        else:
+            self.network = Network(self._ensemble, worker, precision or native, compiled)
 
     def save(self, recordings: Iterable[Recording], saved: SavedScores) -> Iterator[tuple[str, str]]:
         """Yields the key of each recording as it is done, and why it could not be scored or empty text."""

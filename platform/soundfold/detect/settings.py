@@ -12,6 +12,7 @@ from soundfold.settings import Settings
 from soundfold.training.settings import Precision
 
 Format = Literal["raven", "audacity", "biodcase", "scores"]
+ScoringPrecision = Literal[Precision, "int8"]
 Threshold = Annotated[float, Field(ge=0, le=1)]
 
 DATA_KEYS = ("timezone", "time_format", "channel", "deployments", "site_pattern", "date_order", "encoding")
@@ -42,8 +43,9 @@ class PredictSettings(Settings):
     ] = ("raven", "audacity", "biodcase", "scores")
     """What is written besides the tables of detections, recordings and presence."""
     data: DataSettings = DataSettings()
-    precision: Precision | None = None
-    """By default the one that the model was validated in, or float32 on hardware that lacks it."""
+    precision: ScoringPrecision | None = None
+    """By default the one that the model was validated in, or float32 on hardware that lacks it.
+    `int8` is for CPUs, and is calibrated on the audio."""
     compile: bool = False
     """Uses `torch.compile`, which costs each worker about a minute and repays it on an archive."""
     cluster: PoolSettings = PoolSettings()
@@ -57,6 +59,16 @@ class PredictSettings(Settings):
         if idle:
             raise ValueError(f"{min(idle)} has no part in prediction")
         return self
+
+    @model_validator(mode="after")
+    def _int8_is_for_cpus(self) -> Self:
+        if self.precision == "int8" and (self.compile or self.cluster.gpus_per_worker):
+            raise ValueError("precision=int8 runs in ONNX Runtime on CPUs, so leave out compile and GPUs")
+        return self
+
+    @property
+    def gpus_per_worker(self) -> float | None:
+        return 0 if self.precision == "int8" else self.cluster.gpus_per_worker
 
     def thresholds(self, classes: tuple[str, ...], own: tuple[float, ...]) -> tuple[float, ...]:
         if not isinstance(self.threshold, dict):

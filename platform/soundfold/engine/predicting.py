@@ -36,10 +36,11 @@ def score_on_ray(
     sizes_bytes: list[int],
     saved: SavedScores,
     settings: PredictSettings,
+    quantized: bytes,
 ) -> Iterator[tuple[str, str]]:
     """Yields what `Scorer.save` does, in any order."""
     pool = settings.cluster
-    needs = ClusterSettings(cpus_per_worker=pool.cpus_per_worker, gpus_per_trial=pool.gpus_per_worker)
+    needs = ClusterSettings(cpus_per_worker=pool.cpus_per_worker, gpus_per_trial=settings.gpus_per_worker)
     with Cluster(needs) as cluster:
         start_data(cluster)
         cluster.require_reach([saved.url], [recordings[0].url])
@@ -50,7 +51,12 @@ def score_on_ray(
         tasks = _tasks(recordings, sizes_bytes, n_workers)
         dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map(
             _Pool,
-            fn_constructor_args=([ray.put(detector)], saved, settings, allocation.gpus_per_worker > 0),
+            fn_constructor_args=(
+                [ray.put(detector), ray.put(quantized)],
+                saved,
+                settings,
+                allocation.gpus_per_worker > 0,
+            ),
             # A pool that cannot be filled, on a cluster that is busy or still growing, starts all the same.
             compute=ray.data.ActorPoolStrategy(
                 min_size=1,
@@ -74,11 +80,12 @@ def score_on_ray(
 
 class _Pool:
     def __init__(
-        self, detector: list[Any], saved: SavedScores, settings: PredictSettings, on_gpu: bool
+        self, shared: list[Any], saved: SavedScores, settings: PredictSettings, on_gpu: bool
     ) -> None:
         tune_process(settings.cluster.cpus_per_worker)
         worker = Worker(torch.device("cuda" if on_gpu and torch.cuda.is_available() else "cpu"))
-        self._scorer = Scorer(ray.get(detector[0]), worker, settings.precision, settings.compile)
+        detector, quantized = ray.get(shared)
+        self._scorer = Scorer(detector, worker, settings.precision, settings.compile, quantized)
         self._saved, self._wait_s = saved, settings.cluster.storage_wait_s
 
     def __call__(self, task: dict[str, str]) -> dict[str, str]:

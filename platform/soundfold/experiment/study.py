@@ -57,11 +57,14 @@ def with_derived_features(experiment: Experiment, corpus: Corpus) -> Experiment:
 
 def with_recipe(experiment: Experiment, corpus: Corpus) -> Experiment:
     """Gives the default model its own way of training, wherever that is left open."""
-    train, recipe = experiment.train, dict(TRACER_RECIPE if isinstance(experiment.model, TracerSettings) else {})
+    train = experiment.train
+    recipe = dict(TRACER_RECIPE) if isinstance(experiment.model, TracerSettings) else {}
     if isinstance(corpus, ImageCorpus):
         recipe.pop("mix_noise", None)
         if train.mix_noise or train.mixup:
-            raise UserError("L48's images hold no decibels to add up. Leave out train.mix_noise and train.mixup.")
+            raise UserError(
+                "L48's images hold no decibels to add up. Leave out train.mix_noise and train.mixup."
+            )
     update = {key: value for key, value in recipe.items() if getattr(train, key) is None}
     return experiment.model_copy(update={"train": train.model_copy(update=update)})
 

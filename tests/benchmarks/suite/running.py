@@ -88,7 +88,9 @@ def run(options):
                 ready.result()
                 first = order.index(name) + seed
                 trials += [
-                    pool.submit(_trial, (root, *shared), options.share, name, names.index(variant), site, seed)
+                    pool.submit(
+                        _trial, (root, *shared), options.share, name, names.index(variant), site, seed
+                    )
                     for variant in options.variants or names
                     for site in np.arange(first, first + options.sites) % corpora.SITES
                     if (name, variant, site, seed) not in done
