@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch s
 DEMO = (*TINY, "sweep=null", "train.epochs=6")
 CASES = {
     "tracer": ("demo", (*DEMO, "model={name: tracer, width: 8}", "train.mix_noise=0.5")),
-    "arpan": ("demo", (*DEMO, "model={width: 8, attention: both, dropout: 0.1, sequence: gru}")),
+    "arpan": ("demo", (*DEMO, "model={name: arpan, width: 8, attention: both, dropout: 0.1, sequence: gru}")),
     "resnet": ("demo", (*DEMO, "model.name=resnet18", "train.lr=0.001")),
     "float16": ("demo", (*DEMO, "train.precision=float16")),
     "compiled": ("demo", (*DEMO, "model={name: tracer, width: 8}", "train.compile=true")),

@@ -15,8 +15,8 @@ from torch.overrides import TorchFunctionMode
 
 from soundfold.detect.bundle import Detector
 from soundfold.features.frames import FLOOR_SAMPLE_FRAMES, SILENCE_DB, mel_filters
-from soundfold.features.gathering import normalize
 from soundfold.features.grid import grid_to_hz
+from soundfold.features.levels import normalize
 from soundfold.models.suppression import suppress
 
 HEIGHT_STEPS = 4096
@@ -70,7 +70,7 @@ class WaveformDetector(nn.Module):
         frame = start[:, None] + torch.arange(window)
         taken = frames_db.half().float()[frame.clamp(max=n_frames - 1)]
         floor_db = taken[:, :1]
-        if features.normalize == "floor":
+        if features.uses_floor:
             floors_db = self._floors_db(frames_db).half().float()
             centre = (start + window // 2).clamp(max=n_frames - 1)
             floor_db = floors_db[centre * floors_db.shape[0] // n_frames, None]

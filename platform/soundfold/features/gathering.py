@@ -1,6 +1,5 @@
 """Windows as tensors: gathered from memory-mapped shards, then normalised on the device."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,18 +8,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from soundfold.corpus.records import Corpus
 from soundfold.features.cache import local_copy
 from soundfold.features.images import read_images
-from soundfold.features.settings import Normalization
+from soundfold.features.levels import mixed, normalize
 from soundfold.features.store import Entry, FrameStore
 from soundfold.features.timeline import Indices
 from soundfold.features.windows import Windows
-
-FLOOR_RANGE_DB = 30.0
-NEPERS_PER_DB = math.log(10) / 10
 
 Overlay = tuple[Tensor, Tensor]
 """The decibels of other windows to add, and their gains."""
@@ -131,41 +126,6 @@ def _places(
     # Padding repeats the last frame until it is zeroed, so it moves no minimum. The floor rides along.
     wanted = np.column_stack([np.minimum(frame, n_frames[:, None] - 1), n_frames + windows.floor(rows)])
     return wanted, frame >= n_frames[:, None]
-
-
-def mixed(own_db: Tensor, other_db: Tensor, gain_db: Tensor, method: Normalization) -> Tensor:
-    """Adds the power of other windows, each bin's noise brought to `gain_db` over that of their own.
-
-    So a call loses a known share of its lead over the noise, whatever the other site's spectrum.
-    """
-    apart_db = own_db - other_db
-    level_db = (
-        apart_db[:, -1:] if method in ("floor", "pcen", "wide") else apart_db[:, :-1].mean(1, keepdim=True)
-    )
-    return own_db + functional.softplus(level_db + gain_db[:, None, None] - apart_db, beta=NEPERS_PER_DB)
-
-
-def normalize(frames_db: Tensor, floor_db: Tensor, method: Normalization) -> Tensor:
-    """Frames (windows, frames, bins) and floors (windows, 1, bins) to values in 0..1."""
-    if method == "floor":
-        return (frames_db - floor_db).div_(FLOOR_RANGE_DB).clamp_(0, 1)
-    if method == "wide":
-        return (frames_db - floor_db).add_(12).div_(42).clamp_(0, 1)
-    if method == "median":
-        return (frames_db - frames_db.sort(1).values[:, frames_db.shape[1] // 2, None]).div_(30).clamp_(0, 1)
-    if method == "bins":
-        deviation, mean = torch.std_mean(frames_db, 1, keepdim=True, correction=0)
-        return ((frames_db - mean) / (deviation + 1e-3) / 6).clamp_(0, 1)
-    if method == "pcen":
-        power, rate = ((frames_db - floor_db).clamp(max=100) * NEPERS_PER_DB).exp(), 0.025
-        frame = torch.arange(power.shape[1], device=power.device)
-        lag = frame[:, None] - frame
-        smooth = (rate * (1 - rate) ** lag.clamp(min=0) * (lag >= 0)) @ power + (1 - rate) ** (
-            frame[:, None] + 1
-        )
-        return (((power / (smooth + 1e-6) ** 0.98 + 2).sqrt() - 2**0.5) / 5).clamp_(0, 1)
-    low, high = frames_db.amin((1, 2), keepdim=True), frames_db.amax((1, 2), keepdim=True)
-    return (frames_db - low).div_((high - low).clamp_min(1e-6))  # Digital silence would give 0 / 0.
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:

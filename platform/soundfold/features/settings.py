@@ -10,10 +10,12 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from soundfold.settings import Settings
 
 Scale = Literal["linear", "mel"]
-Normalization = Literal["floor", "minmax", "pcen", "bins", "wide", "median"]
+Normalization = Literal["floor", "minmax", "pcen", "bins"]
 Tail = Literal["cover", "drop"]
 Partial = Literal["unknown", "present", "absent"]
 
+FLOORED = ("floor", "pcen")
+"""The normalisations that read a window's noise floor, and so hear beyond the window."""
 RESAMPLER_REACH_SAMPLES = 256
 """A bound on how far the resampler's filter looks to either side, at the output rate."""
 
@@ -40,7 +42,8 @@ class FeatureSettings(Settings):
     high_hz: PositiveFloat | None = None
     """The top of the band that is kept; half the sample rate by default."""
     normalize: Normalization = "floor"
-    """`floor` measures each bin against its own median nearby; `minmax` scales each window to 0..1."""
+    """`floor` measures each bin against its own median nearby, `pcen` against its running mean, and `bins` against
+    its mean and deviation in the window. `minmax` scales each window to 0..1."""
     floor_s: PositiveFloat | None = None
     """The span of a recording over which that median is taken."""
     tail: Tail = "cover"
@@ -129,6 +132,10 @@ class Features:
     def shape(self) -> tuple[int, int]:
         """A window's bins and frames."""
         return self.frames.n_bins, self.window_frames
+
+    @property
+    def uses_floor(self) -> bool:
+        return self.normalize in FLOORED
 
     @property
     def shift_frames(self) -> int:

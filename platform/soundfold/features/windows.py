@@ -104,7 +104,7 @@ class Windows:
         beyond = self.features.shift_frames + spec.margin_frames
         first = self.start_frame[rows] - beyond
         stop = self.start_frame[rows] + self.features.window_frames + beyond
-        if self.features.normalize in ("floor", "pcen", "wide"):
+        if self.features.uses_floor:
             floor, n_frames = self.floor(rows), self.n_frames[recording]
             first = np.minimum(first, spec.floor_start(floor, n_frames))
             stop = np.maximum(stop, spec.floor_start(floor + 1, n_frames))

@@ -104,7 +104,7 @@ def _stretches(windows: Windows, pool: Indices, unit: Indices, pieces: Indices) 
     alone = np.bincount(unit[np.unique(recording, return_index=True)[1]]) == 1
     most = n_frames // (FEWEST_WINDOWS_PER_STRETCH * features.window_frames // 2)
     wanted = np.where(alone[unit], np.clip(most, 1, pieces[unit]), 1)
-    if features.normalize == "floor":
+    if features.uses_floor:
         piece = windows.floor(pool) * wanted // features.frames.count_floors(n_frames)
     else:
         piece = windows.start_frame[pool] * wanted // n_frames

@@ -20,7 +20,7 @@ class TracerSettings(Settings):
     name: Literal["tracer"] = "tracer"
     width: Width = 32
     """Channels of the first layer."""
-    stem: Literal["strided", "separable", "pooled"] = "strided"
+    stem: Literal["strided", "separable"] = "strided"
     head: Literal["frames", "window"] = "frames"
     """`frames` also learns when calls start and end, so that detections get their own times."""
     dropout: float = 0.0

@@ -90,10 +90,8 @@ def _stem(kind: str, width: int) -> nn.Module:
     """Halves both sides."""
     if kind == "strided":
         return _layer(1, width, (5, 5), (2, 2))
-    if kind == "separable":
-        return nn.Sequential(
-            _layer(1, width, (5, 5)),
-            _layer(width, width, stride=(2, 2), groups=width),
-            _layer(width, width, (1, 1)),
-        )
-    return nn.Sequential(_layer(1, width, (5, 5)), nn.MaxPool2d(2, ceil_mode=True))
+    return nn.Sequential(
+        _layer(1, width, (5, 5)),
+        _layer(width, width, stride=(2, 2), groups=width),
+        _layer(width, width, (1, 1)),
+    )

@@ -16,8 +16,8 @@ from soundfold.corpus.audio import read_header, read_span
 from soundfold.detect.bundle import Detector
 from soundfold.detect.saliency import explain_inputs
 from soundfold.features.frames import Samples, frames_and_floors
-from soundfold.features.gathering import normalize
 from soundfold.features.grid import grid_to_hz
+from soundfold.features.levels import normalize
 from soundfold.features.settings import FrameSpec
 from soundfold.report.spectrograms import hertz, saliency_url, spectrogram_url
 from soundfold.report.style import FONT, Figure, titled

@@ -1,8 +1,7 @@
-model: {name: tracer, width: 16}
-train: {epochs: 16}
+# The default, and the default with one thing changed.
 sweep:
   variants:
-    base: {}
+    default: {}
     no-mix: {train.mix_noise: 0}
     mixup: {train.mixup: 0.25}
     hard: {train.hard_negatives: 0.25}
@@ -10,7 +9,7 @@ sweep:
     average: {train.average: 0.8}
     bins: {features.normalize: bins}
     last: {train.checkpoint: last}
-    w32: {model.width: 32}
+    w16: {model.width: 16}
     dropout: {model.dropout: 0.2}
     mask: {train.mask: 0.1}
     pcen: {features.normalize: pcen}
@@ -19,5 +18,6 @@ sweep:
     one-cycle: {train.schedule: one-cycle}
     no-recal: {train.recalibrate: false}
     separable: {model.stem: separable}
-    patience: {train.patience: 4}
+    patience: {train.patience: 5}
     minmax: {features.normalize: minmax}
+    lr: {train.lr: 0.01}

@@ -1,0 +1,11 @@
+# The default beside GetNetUPAM's recipe, on the same windows.
+sweep:
+  variants:
+    default: {}
+    paper: &paper
+      features.normalize: minmax
+      model: {name: arpan, width: 16, attention: spatial}
+      train: {lr: 0.01, weight_decay: 0, schedule: halving, shift: false, recalibrate: false,
+              epochs: 60, patience: 8, fewest_steps: 32}
+    paper+floor: {<<: *paper, features.normalize: floor}
+    resnet18+floor: {<<: *paper, features.normalize: floor, model: {name: resnet18}}
