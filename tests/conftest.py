@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import soundfold
-from tests.support import TINY
+from tests.support import TINY, TRACER
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -41,3 +41,9 @@ def ray_running(_own_folders):
 def finished_run(ray_running, tmp_path_factory):
     """The `RunFolder` of a shrunken demo: two variants, three sites, two inner folds. Copy it to change it."""
     return soundfold.run("demo", *TINY, out=tmp_path_factory.mktemp("finished"))
+
+
+@pytest.fixture(scope="session")
+def traced_run(ray_running, tmp_path_factory):
+    """The same with the default model, as one variant, and only site-1 held out."""
+    return soundfold.run("demo", *TRACER, "folds.test=[site-1]", out=tmp_path_factory.mktemp("traced"))

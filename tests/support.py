@@ -15,10 +15,12 @@ TINY = (
     "synthetic={recordings: 6, duration_s: 120, calls_per_hour: 150, decoys_per_hour: 30, snr_db: [18, 24]}",
     "features={window_s: 8.192, n_fft: 64, stft_hop: 64}",
     "folds.inner=2",
-    "model={width: 4, attention: none, second_conv: false, large_kernels: false, dropout: 0}",
+    "model={name: arpan, width: 4, attention: none, second_conv: false, large_kernels: false, dropout: 0}",
     "train={epochs: 3, batch_size: 16, lr: 0.01}",
 )
 """Overrides with which a trial of the demo takes a fraction of a second, and still learns."""
+TRACER = (*TINY, "sweep=null", "model={name: tracer, width: 8}", "train.epochs=8")
+"""The same with the default model."""
 
 
 def command(*arguments, **options):

@@ -45,7 +45,13 @@ def test_onnx_runtime_gives_the_scores_of_cross_validation(finished_run, tmp_pat
 
 
 @pytest.mark.parametrize(
-    "features", [{"floor_s": 8}, {"floor_s": 60, "n_mels": 8}, {"normalize": "minmax", "low_hz": 20}]
+    "features",
+    [
+        {"floor_s": 8},
+        {"floor_s": 60, "n_mels": 8},
+        {"normalize": "minmax", "low_hz": 20},
+        {"normalize": "pcen"},
+    ],
 )
 @pytest.mark.parametrize("length_s", [0.004, 0.1, 3.99, 4.1, 4.2, 11.9, 12, 100.3])
 def test_the_graph_makes_the_inputs_that_predict_does(tmp_path, features, length_s):
@@ -84,6 +90,7 @@ def test_an_export_that_disagrees_with_predict_is_refused(tmp_path, monkeypatch)
 @pytest.mark.parametrize(
     "model",
     [
+        "{name: tracer, width: 4, stem: separable}",
         "{name: cnn, width: 4}",
         "{name: resnet18}",
         "{width: 4, sequence: gru, attention: both}",

@@ -69,7 +69,8 @@ class Noise:
         self, pieces: Iterable[Samples], rng: np.random.Generator
     ) -> Iterator[tuple[Samples, Samples]]:
         """Each piece of a recording, with as many samples of one block's unbroken noise."""
-        endless, held = _chained(self.stretches[rng.integers(len(self.stretches))], rng), np.float32([])
+        endless = _chained(self.stretches[rng.integers(len(self.stretches))], rng)
+        held: Samples = np.empty(0, dtype=np.float32)
         for piece in pieces:
             parts, n_held = [held], len(held)
             while n_held < len(piece):

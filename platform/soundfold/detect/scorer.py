@@ -57,13 +57,13 @@ class Scorer:
         quantized: bytes = b"",
     ) -> None:
         """For int8, `quantized` is the model that `quantize` made."""
-        # Another precision than the one that set the thresholds moves scores a little; an emulated one is slow.
-        native = detector.precision if detector.precision == worker.hardware().precision else "float32"
         self._features, self._task, self._ensemble = detector.features, detector.task, detector.build()
         if precision == "int8":
             self.network = Network(Int8Model(detector, quantized), worker, "float32", compiled=False)
         else:
-            self.network = Network(self._ensemble, worker, precision or native, compiled)
+            self.network = Network(
+                self._ensemble, worker, precision or detector.precision_on(worker), compiled
+            )
 
     def save(self, recordings: Iterable[Recording], saved: SavedScores) -> Iterator[tuple[str, str]]:
         """Yields the key of each recording as it is done, and why it could not be scored or empty text."""

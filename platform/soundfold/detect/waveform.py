@@ -61,7 +61,7 @@ class WaveformDetector(nn.Module):
         self.basis = nn.Buffer(basis.float()[:, None])
 
     def forward(self, waveform: Tensor) -> tuple[Tensor, ...]:
-        """From samples at the features' rate to scores (windows, classes), each window's start, and any frames or boxes."""
+        """From samples at the features' rate to scores (windows, classes), starts, and any frames or boxes."""
         features, spec = self.features, self.features.frames
         frames_db = self._frames_db(waveform)
         n_frames, window, hop = frames_db.shape[0], features.window_frames, features.hop_frames

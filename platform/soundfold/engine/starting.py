@@ -101,8 +101,8 @@ def _start_private() -> None:
     if token.exists() and "RAY_AUTH_TOKEN_PATH" not in os.environ:
         values["RAY_AUTH_TOKEN_PATH"] = str(token)
     ray_constants.ENABLE_RAY_CLUSTER = False
-    idle = patch.multiple(Node, create=True, **dict.fromkeys(IDLE_SERVICES, lambda *_, **__: None))
-    with environment(PRIVATE | WARM_WORKERS | values), idle:
+    idle: dict[str, Any] = dict.fromkeys(IDLE_SERVICES, lambda *_, **__: None)
+    with environment(PRIVATE | WARM_WORKERS | values), patch.multiple(Node, create=True, **idle):
         ray.init(
             "local", include_dashboard=False, runtime_env={"env_vars": {"HOME": str(real_home)}}, **QUIET
         )

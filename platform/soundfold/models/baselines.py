@@ -41,7 +41,7 @@ class Timm(nn.Module):
 
         super().__init__()
         if not timm.is_model(settings.name):
-            choices = ["arpan", "cnn", *timm.list_models()]
+            choices = ["tracer", "arpan", "cnn", *timm.list_models()]
             raise UserError(
                 f"model.name {settings.name!r} is neither ours nor timm's. {suggestion(settings.name, choices)} "
                 "A model of your own is named as package.module:name or file.py:name."

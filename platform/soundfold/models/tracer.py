@@ -31,7 +31,7 @@ def _layer(
 
 class Residual(nn.Sequential):
     def forward(self, input: Tensor) -> Tensor:
-        return input + super().forward(input)  # type: ignore[no-any-return]
+        return input + super().forward(input)  # type: ignore[no-any-return, no-untyped-call]
 
 
 class FrameHead(Classifier):

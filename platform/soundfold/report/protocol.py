@@ -7,6 +7,8 @@ from typing import Any
 from soundfold.report.findings import Findings
 from soundfold.report.parts import counted, listed
 from soundfold.scoring.settings import ScoringSettings
+from soundfold.scoring.tasks import EVENT_IOU
+from soundfold.training.settings import TrainSettings
 
 Settings = Mapping[str, Any]
 """A variant's settings, as the manifest holds them."""
@@ -15,12 +17,21 @@ FEW_CALLS = 20
 
 _NORMALIZED = {
     "floor": "each bin was measured against its median over about {floor_s:g} s and clipped to 0-30 dB",
+    "pcen": "each bin was measured against its running mean (PCEN), which began at its median over about {floor_s:g} s",
+    "bins": "each bin was standardised within its window and clipped to 0-6 deviations",
     "minmax": "each window was scaled from its minimum to its maximum",
 }
 _SCHEDULES = {
     "cosine": "warmed up over the first tenth and decayed along a cosine",
+    "one-cycle": "raised over the first 30% and decayed along a cosine",
     "halving": "halved every 5 epochs",
     "constant": "held constant",
+}
+_OPTIONS = {
+    "hard_negatives": "Of those without a call, {hard_negatives:.0%} were the model's highest-scoring.",
+    "average": "Validation used a moving average of each epoch's weights, with a decay of {average:g}.",
+    "recalibrate": "Batch norm's statistics were estimated afresh before each validation.",
+    "patience": "Training ended once {patience} epochs had not improved on the best.",
 }
 _CHECKPOINTS = {
     "ap": "the epoch with the best validation AP",
@@ -120,13 +131,16 @@ def _folds(run: Findings) -> str:
 
 
 def _training(run: Findings, settings: Settings) -> list[str]:
-    features, train = settings["features"], settings["train"]
+    features, train = settings["features"], TrainSettings().model_dump() | settings["train"]
     scale = f"{features['n_mels']} mel bins" if features["n_mels"] else "linear bins"
     tail = "; audio after a file's last whole window was dropped" if features["tail"] == "drop" else ""
     moves = (
         ("shifted by up to half a hop", train["shift"]),
         ("reversed in time at random", train["flip"]),
         (f"masked over up to {train['mask']:.0%} of their bins", train["mask"]),
+        (f"stretched in frequency by up to {train['pitch'] or 0:.0%}", train["pitch"]),
+        (f"mixed with a call-free window {train['mix_noise'] or 0:.0%} of the time", train["mix_noise"]),
+        (f"mixed with any window and its labels {train['mixup']:.0%} of the time", train["mixup"]),
     )
     augmented = [words for words, used in moves if used]
     threshold, regime = train["threshold"], settings["labels"]["regime"]
@@ -143,12 +157,8 @@ def _training(run: Findings, settings: Settings) -> list[str]:
         f"{train['weight_decay']:g} and a learning rate of "
         f"{train['lr']:g}, {_SCHEDULES[train['schedule']]}.",
         f"Each epoch drew {train['negatives']:.0%} of the windows without a call anew"
-        + (f", and windows were {listed(augmented)}." if augmented else "."),
-        *(
-            ["Batch norm's statistics were estimated afresh before each validation."]
-            if train["recalibrate"]
-            else []
-        ),
+        + (f", and windows were {listed(augmented, len(moves))}." if augmented else "."),
+        *(words.format(**train) for key, words in _OPTIONS.items() if train[key]),
         f"We kept {_CHECKPOINTS[train['checkpoint']]}, and "
         + (
             "the threshold with the best validation F1."
@@ -168,7 +178,11 @@ def _targets(settings: Settings) -> str:
     return (
         "A window was positive if it held half of a call or a call filled half of it; windows with a smaller piece "
         f"{partial}."
-    )
+    ) + (" Frames were also trained on, wherever the labels gave times." if _by_frame(settings) else "")
+
+
+def _by_frame(settings: Settings) -> bool:
+    return bool(settings["model"]["name"] == "tracer" and settings["model"]["head"] == "frames")
 
 
 def _named(section: Settings) -> str:
@@ -192,6 +206,11 @@ def _scores(run: Findings) -> str:
             "Average precision (AP) is over windows, without interpolation. For call-level scores, "
             f"{f'up to {scoring.most_joined} ' if scoring.most_joined else ''}adjacent flagged windows formed a "
             "detection, and a call was found if a detection overlapped it."
+        )
+    if _by_frame(settings):
+        matching += (
+            " An event was a peak of the frames' scores, as wide as they stayed above half of it. "
+            f"{_RULES['time'].format(scoring.iou or EVENT_IOU)}."
         )
     return (
         f"{matching} False alarms are per hour of reviewed audio; those at a given recall read their "

@@ -1,4 +1,6 @@
 # The default, and the default with one thing changed.
+model: {name: tracer, width: 16}
+train: {epochs: 16}
 sweep:
   variants:
     default: {}
@@ -9,7 +11,7 @@ sweep:
     average: {train.average: 0.8}
     bins: {features.normalize: bins}
     last: {train.checkpoint: last}
-    w16: {model.width: 16}
+    w32: {model.width: 32}
     dropout: {model.dropout: 0.2}
     mask: {train.mask: 0.1}
     pcen: {features.normalize: pcen}
@@ -21,3 +23,4 @@ sweep:
     patience: {train.patience: 5}
     minmax: {features.normalize: minmax}
     lr: {train.lr: 0.01}
+    floor-120s: {features.floor_s: 120}
