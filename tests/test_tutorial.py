@@ -54,7 +54,7 @@ def test_the_tutorials_commands_find_the_archives_calls(tmp_path):
         assert ended.returncode == 0, ended.stdout + ended.stderr
         if "predict" in commands:
             table = soundfold.score(tmp_path / "truth.csv", tmp_path / "found", rule="time", iou=0.3).table
-            counts.append(table.iloc[-1])
+            counts.append(table.iloc[0])
 
     assert counts[0]["f1"] > 0.8
     assert (pd.read_csv(tmp_path / "found/detections.csv")["score"] >= 0.9).all()

@@ -66,7 +66,10 @@ def ours(options, stored, _):
     worker, rows = Worker(torch.device(options.device)), rows_of(stored, options)
     model, hardware = Arpan(ArpanSettings(width=options.width), SHAPE, 1), worker.hardware()
     network = Network(model, worker, hardware.precision, hardware.can_compile)
-    learner, windows = Learner(network, Bce(), weight_decay=0), source(stored, rows, worker)
+    learner, windows = (
+        Learner(network, Bce(), weight_decay=0, cuda_graphs=options.cuda_graphs),
+        source(stored, rows, worker),
+    )
     steps = np.arange(len(rows)).reshape(-1, options.batch)
 
     def train():
@@ -126,6 +129,7 @@ def parser(description):
     parser.add_argument(
         "--seconds", type=float, default=5, help="the least time for which a rate is measured"
     )
+    parser.add_argument("--cuda-graphs", action="store_true")
     Record.add_options(parser)
     return parser
 

@@ -22,7 +22,7 @@ def test_detections_score_by_time_as_the_runs_events_did(traced_run, trial, tmp_
     scores = soundfold.score(f"{root}/annotations.csv", tmp_path, rule="time", iou=0.3).table
 
     recorded = traced_run.trials.query("level == 'event'").iloc[0]
-    assert scores.set_index("block").at["site-1", "f1"] == pytest.approx(recorded["f1"], abs=0.02)
+    assert scores.set_index("scope").at["site-1", "f1"] == pytest.approx(recorded["f1"], abs=0.02)
     assert recorded["f1"] > 0.8
 
 

@@ -20,7 +20,7 @@ from tests.training.test_weak_labels import SMALL
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch sees no GPU")
 
-DEMO = (*TINY, "sweep=null", "train.epochs=6")
+DEMO = (*TINY, "sweep=null", "train={epochs: 6, cuda_graphs: true}")
 CASES = {
     "tracer": ("demo", (*DEMO, "model={name: tracer, width: 8}", "train.mix_noise=0.5")),
     "arpan": ("demo", (*DEMO, "model={name: arpan, width: 8, attention: both, dropout: 0.1, sequence: gru}")),

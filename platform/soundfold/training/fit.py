@@ -79,11 +79,7 @@ def fit(
             total += learner.step(augment(batch, settings), schedule.learning_rate(epoch, step))
         train_loss = worker.sum(total).item() / (len(steps) * worker.world_size)
 
-        if settings.average:
-            own = {name: value.detach().clone() for name, value in network.model.named_parameters()}
-            decay = min(settings.average, (epoch - 1) / (epoch + 3))
-            progress.averaged = {n: v.lerp(progress.averaged.get(n, v), decay) for n, v in own.items()}
-            network.model.load_state_dict(progress.averaged, strict=False)
+        own = _take_average(network, progress, settings.average) if settings.average else None
         if settings.recalibrate:
             network.recalibrate(map(train.inputs, steps[: schedule.n_recalibrating // schedule.batch_size]))
         network.agree()
@@ -101,9 +97,20 @@ def fit(
             progress.best_epoch, progress.best_val_scores = epoch, scores
             weights = network.model.state_dict()
             progress.best_weights = {name: value.to("cpu", copy=True) for name, value in weights.items()}
-        if settings.average:
+        if own:
             network.model.load_state_dict(own, strict=False)
         after_epoch()
+
+
+def _take_average(network: Network, progress: Progress, most_decay: float) -> Tensors:
+    """Puts the moving average in the model, and gives the weights from which training goes on."""
+    own = {name: value.detach().clone() for name, value in network.model.named_parameters()}
+    n_before = len(progress.history)
+    decay = min(most_decay, n_before / (n_before + 4))  # The first epochs are soon forgotten.
+    before = progress.averaged or own
+    progress.averaged = {name: value.lerp(before[name].to(value), decay) for name, value in own.items()}
+    network.model.load_state_dict(progress.averaged, strict=False)
+    return own
 
 
 def _logits(network: Network, train: WindowSource, rows: Indices) -> Scores:

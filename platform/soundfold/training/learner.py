@@ -73,6 +73,7 @@ class Learner:
         head_lr_factor: float = 1.0,
         regularizers: Sequence[nn.Module] = (),
         optimizer: str = "adam",
+        cuda_graphs: bool = False,
     ) -> None:
         self.network, self.loss = network, loss
         self._cost = _Cost(network, loss, regularizers)
@@ -83,7 +84,7 @@ class Learner:
         self._optimizer = OPTIMIZERS[optimizer](groups, weight_decay=weight_decay)
         self._scaler = torch.GradScaler(network.worker.device.type, enabled=network.dtype == torch.float16)
         self._step: Callable[[Batch], Tensor] = self._descend
-        if optimizer == "adam" and _replayable(network, [loss, *regularizers]):
+        if cuda_graphs and optimizer == "adam" and _replayable(network, [loss, *regularizers]):
             self._step = Replay(self._descend, network.worker.device)
             for group in self._optimizer.param_groups:
                 # A number would be recorded, and never change again.

@@ -11,7 +11,7 @@ from soundfold.training.settings import TrainSettings
 
 BATCH_SIZES = (64, 32, 16, 8)
 FEWEST_STEPS = 8
-WARM_UP = 0.1
+WARM_UP = {"cosine": 0.1, "one-cycle": 0.3}
 HALVING_EPOCHS = 5
 RECALIBRATION_WINDOWS = 256
 
@@ -40,7 +40,8 @@ class Schedule:
         self.n_recalibrating = recalibrating * self.batch_size * settings.recalibrate
         """How many of an epoch's windows batch norm's statistics are estimated afresh from."""
         self.n_rescored = self.n_recalibrating + (len(bags.rows) if bags and bags.needs_logits else 0)
-        """With those that are scored to fill the bags."""
+        self.n_rescored += len(self.negatives) if settings.hard_negatives else 0
+        """With those that are scored to fill the bags, or to find the hardest."""
 
     def draw(
         self,
@@ -74,7 +75,7 @@ class Schedule:
         if settings.schedule == "constant":
             return settings.lr
         done = (epoch - 1 + (step + 0.5) / self.n_steps) / settings.epochs
-        rise = 0.3 if settings.schedule == "one-cycle" else WARM_UP
+        rise = WARM_UP[settings.schedule]
         if done < rise:
             return settings.lr * done / rise
         return settings.lr * (1 + math.cos(math.pi * (done - rise) / (1 - rise))) / 2

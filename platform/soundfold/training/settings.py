@@ -26,7 +26,8 @@ class TrainSettings(Settings):
     weight_decay: NonNegativeFloat = 0.01
     """Decoupled from the gradient, as in AdamW."""
     schedule: Literal["cosine", "one-cycle", "halving", "constant"] = "cosine"
-    """`cosine` warms up over the first tenth and falls to zero. `halving` halves the rate every 5 epochs."""
+    """`cosine` warms up over the first tenth and falls to zero, and `one-cycle` over the first 30%.
+    `halving` halves the rate every 5 epochs."""
     negatives: Share = 0.5
     """The share of windows without a call that is drawn anew for each epoch."""
     hard_negatives: Share = 0.0
@@ -37,8 +38,10 @@ class TrainSettings(Settings):
     """The share of windows that get any other training window, with its calls and labels."""
     pitch: Annotated[float, Field(ge=0, le=0.5)] | None = None
     """Stretches each window's frequency axis by up to this share either way. By default the model's own."""
-    average: float = 0.0
+    average: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Validates and keeps a moving average of each epoch's weights, with this decay."""
     patience: PositiveInt | None = None
+    """Ends training once so many epochs have not improved on the best."""
     bag_windows: Annotated[int, Field(ge=2, le=1024)] = 8
     """How many windows are pooled at once, where a label names a whole recording."""
     consistency: ConsistencySettings = ConsistencySettings()
@@ -61,3 +64,5 @@ class TrainSettings(Settings):
     """`auto` takes the fastest that the hardware has, and then fixes it for the run."""
     compile: Literal["auto"] | bool = "auto"
     """`auto` uses `torch.compile` where the planned work repays it, and then fixes that for the run."""
+    cuda_graphs: bool = False
+    """Replays a step as one CUDA graph, where the model, loss and optimiser allow it."""

@@ -62,7 +62,9 @@ class Recipe:
         terms = regularizers(train.consistency, training_set, embedding_size)
         if kind_of(self.architecture.settings) == "events":
             terms.append(FrameLoss())
-        return Learner(network, loss, train.weight_decay, train.head_lr_factor, terms, train.optimizer)
+        return Learner(
+            network, loss, train.weight_decay, train.head_lr_factor, terms, train.optimizer, train.cuda_graphs
+        )
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,7 @@ def _checkpoint(folder: TrialFiles, learner: Learner, progress: Progress) -> Non
     record = bytearray(json.dumps([progress.history, progress.best_epoch]).encode())
     tensors = {"record": torch.frombuffer(record, dtype=torch.uint8), "val_scores": progress.best_val_scores}
     tensors |= nest("learner", learner.state()) | nest("best", progress.best_weights)
+    tensors |= nest("averaged", progress.averaged)
     folder.save_tensors(files.CHECKPOINT, tensors)
 
 
@@ -149,4 +152,6 @@ def _resume(folder: TrialFiles, learner: Learner) -> Progress:
         return Progress()
     learner.load(unnest("learner", tensors))
     history, best_epoch = json.loads(tensors["record"].numpy().tobytes())
-    return Progress(history, best_epoch, unnest("best", tensors), {}, tensors["val_scores"])
+    return Progress(
+        history, best_epoch, unnest("best", tensors), unnest("averaged", tensors), tensors["val_scores"]
+    )

@@ -3,7 +3,8 @@
     python -m tests.benchmarks.suite comparison --part untuned --csv comparison.csv
     python -m tests.benchmarks.suite ablation --part tuning --csv ablation.csv
 
-SOUNDFOLD_TEST_DATA names the folder of real recordings. Trials that the CSV holds are not run again.
+SOUNDFOLD_TEST_DATA names the folder of real recordings. Trials that the CSV holds are not run again, and
+`--seeds` with no number only prints its tables.
 """
 
 import argparse
@@ -11,10 +12,12 @@ import os
 import tempfile
 from pathlib import Path
 
+import pandas as pd
 import torch
 
 from tests.benchmarks.suite.corpora import PARTS, SITES
 from tests.benchmarks.suite.running import run
+from tests.benchmarks.suite.summary import summary
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -35,4 +38,5 @@ if __name__ == "__main__":
     if (own := Path(__file__).parent / f"{options.experiment}.yaml").is_file():
         options.experiment = str(own)
     os.environ["OMP_NUM_THREADS"] = "1"
-    run(options)
+    variants = run(options)
+    print(summary(pd.read_csv(options.csv), variants))

@@ -68,7 +68,10 @@ def _trial(bench, share, corpus, variant, site, seed):
 
 
 def run(options):
-    """Appends each trial's rows to `options.csv` as it ends, and skips the trials that are there already."""
+    """Appends each trial's rows to `options.csv` as it ends, and skips the trials that are there already.
+
+    Gives the names of the variants.
+    """
     names = [variant.name for variant in expand(load(options.experiment, options.overrides))]
     roots = {name: options.scratch / options.part / name for name in corpora.PARTS[options.part]}
     if options.part == "untuned":
@@ -104,3 +107,4 @@ def run(options):
             )
             if count % 30 == 0:
                 print(f"{time.strftime('%X')}: {count} of {len(trials)} trials", flush=True)
+    return names
