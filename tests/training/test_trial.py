@@ -103,7 +103,7 @@ def test_defaults_change_only_with_the_method():
     """Ids leave defaults out, so a changed default would pass an old trial off as a new one."""
     recorded = {
         "model": {"width": 16, "noise": 0.05, "dropout": 0.2, "attention": "spatial", "pool_to": (64, 64)},
-        "tracer": {"width": 32, "stem": "strided", "head": "frames"},
+        "tracer": {"width": 16, "stem": "strided", "head": "frames"},
         "train": {"epochs": 30, "lr": 0.003, "weight_decay": 0.01, "schedule": "cosine", "negatives": 0.5},
         "labels": {"partial": "unknown"},
     }

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from soundfold import storage
 from soundfold.corpus import chorus, synthetic
-from soundfold.corpus.l48 import ImageCorpus
 from soundfold.corpus.names import some
 from soundfold.corpus.reading import read_corpus
 from soundfold.corpus.records import Corpus, Problem
 from soundfold.errors import UserError, suggestion
+from soundfold.experiment.habits import with_habits
 from soundfold.experiment.settings import Experiment
 from soundfold.experiment.variants import Variant, expand
 from soundfold.features.boxes import pieces
@@ -26,11 +26,10 @@ from soundfold.folds.checking import check_folds, check_pushed_down
 from soundfold.folds.schemes import Fold, blocked_folds, random_folds
 from soundfold.hashing import derive_seed, digest
 from soundfold.losses.settings import pushes_down
-from soundfold.models.settings import TracerSettings, YoloSettings
+from soundfold.models.settings import YoloSettings
 from soundfold.settings import Settings
 
 MAX_TRIALS = 100_000
-TRACER_RECIPE = {"mix_noise": 0.5, "pitch": 0.1, "fewest_steps": 32}
 
 
 def open_corpus(experiment: Experiment, store: str | None = None) -> Corpus:
@@ -53,20 +52,6 @@ def with_derived_features(experiment: Experiment, corpus: Corpus) -> Experiment:
     asked, derived = experiment.features, derive(experiment.features, corpus).as_settings()
     update = {"sample_rate": derived.sample_rate, "window_s": asked.window_s or derived.window_s}
     return experiment.model_copy(update={"features": asked.model_copy(update=update)})
-
-
-def with_recipe(experiment: Experiment, corpus: Corpus) -> Experiment:
-    """Gives the default model its own way of training, wherever that is left open."""
-    train = experiment.train
-    recipe = dict(TRACER_RECIPE) if isinstance(experiment.model, TracerSettings) else {}
-    if isinstance(corpus, ImageCorpus):
-        recipe.pop("mix_noise", None)
-        if train.mix_noise or train.mixup:
-            raise UserError(
-                "L48's images hold no decibels to add up. Leave out train.mix_noise and train.mixup."
-            )
-    update = {key: value for key, value in recipe.items() if getattr(train, key) is None}
-    return experiment.model_copy(update={"train": train.model_copy(update=update)})
 
 
 def trial_seed(settings: Experiment, fold: Fold, repeat: int) -> int:
@@ -107,7 +92,7 @@ class Study:
             raise UserError(
                 "No call of this corpus has a start and an end, so none has a box. Set task=presence."
             )
-        variants = [replace(one, settings=with_recipe(one.settings, corpus)) for one in expand(experiment)]
+        variants = [replace(one, settings=with_habits(one.settings, corpus)) for one in expand(experiment)]
         shared: dict[tuple[Features, Partial], View] = {}
         views, regimes = {}, Regimes(corpus, experiment.data)
         for variant in variants:

@@ -18,12 +18,12 @@ class TracerSettings(Settings):
     """A small residual CNN that scores each frame."""
 
     name: Literal["tracer"] = "tracer"
-    width: Width = 32
+    width: Width = 16
     """Channels of the first layer."""
     stem: Literal["strided", "separable"] = "strided"
+    """How the first layer halves the window: by its stride, or by a depthwise convolution after it."""
     head: Literal["frames", "window"] = "frames"
     """`frames` also learns when calls start and end, so that detections get their own times."""
-    dropout: float = 0.0
 
 
 class ArpanSettings(Settings):

@@ -74,14 +74,13 @@ class Tracer(nn.Module):
         self.context = nn.Sequential(
             *(Residual(_layer(3 * width, 3 * width, (1, 3), dilation=step)) for step in DILATIONS)
         )
-        self.dropout = nn.Dropout2d(settings.dropout)
         self.classifier = FrameHead(3 * width, n_frames, n_classes)
 
     def forward(self, inputs: Tensor) -> Output:
         stem = self.stem(inputs)
         shapes = self.shapes(stem + self.pitch.to(stem.dtype))
         found = functional.max_pool2d(shapes, (shapes.shape[2], 1))
-        steps = self.dropout(self.context(self.dropout(found))).flatten(2).transpose(1, 2)
+        steps = self.context(found).flatten(2).transpose(1, 2)
         logits, frames = self.classifier.score(steps)
         return Output(logits, steps.amax(1).float(), frames=frames if self.gives_frames else None)
 

@@ -140,7 +140,7 @@ def _training(run: Findings, settings: Settings) -> list[str]:
         (f"masked over up to {train['mask']:.0%} of their bins", train["mask"]),
         (f"stretched in frequency by up to {train['pitch'] or 0:.0%}", train["pitch"]),
         (f"mixed with a call-free window {train['mix_noise'] or 0:.0%} of the time", train["mix_noise"]),
-        (f"mixed with any window and its labels {train['mixup']:.0%} of the time", train["mixup"]),
+        (f"mixed with any window and its labels {train['mixup'] or 0:.0%} of the time", train["mixup"]),
     )
     augmented = [words for words, used in moves if used]
     threshold, regime = train["threshold"], settings["labels"]["regime"]

@@ -24,13 +24,13 @@ def draw_mixes(
 ) -> Mixes | None:
     """Partners for so many windows, from those with these labels. Noise is a window known to hold no call."""
     noise = np.flatnonzero((labels == ABSENT).all(axis=1))
-    noise_share = (settings.mix_noise or 0) if len(noise) else 0
-    if not (noise_share or settings.mixup):
+    noise_share, call_share = (settings.mix_noise or 0) if len(noise) else 0, settings.mixup or 0
+    if not (noise_share or call_share):
         return None
     lot, partner = rng.random(n_windows), rng.integers(len(labels), size=n_windows)
-    with_calls = lot < settings.mixup
+    with_calls = lot < call_share
     gain_db = np.where(with_calls, rng.uniform(*MIXUP_DB, n_windows), -np.inf)
-    noisy = np.flatnonzero(~with_calls & (lot < settings.mixup + noise_share))
+    noisy = np.flatnonzero(~with_calls & (lot < call_share + noise_share))
     partner[noisy], gain_db[noisy] = rng.choice(noise, len(noisy)), rng.uniform(*NOISE_DB, len(noisy))
     return Mixes(partner, gain_db.astype(np.float32), with_calls)
 

@@ -57,7 +57,7 @@ class Schedule:
         negatives, n_hard = self.negatives, 0
         if negative_logits is not None:
             negatives = negatives[np.argsort(-negative_logits.max(axis=1), kind="stable")]
-            n_hard = int(self._settings.hard_negatives * self._drawn)
+            n_hard = int((self._settings.hard_negatives or 0) * self._drawn)
         drawn = rng.choice(negatives[n_hard:], self._drawn - n_hard, replace=False)
         rows = np.concatenate([self._positives, negatives[:n_hard], drawn])
         size = self._bag_size

@@ -30,12 +30,12 @@ class TrainSettings(Settings):
     `halving` halves the rate every 5 epochs."""
     negatives: Share = 0.5
     """The share of windows without a call that is drawn anew for each epoch."""
-    hard_negatives: Share = 0.0
-    """The share of those that is not drawn, but taken from the top of the model's own scores."""
+    hard_negatives: Share | None = None
+    """The share of those that is not drawn, but taken from the top of the model's scores. By default its own."""
     mix_noise: Share | None = None
     """The share of windows that get the sound of a training window without calls. By default the model's own."""
-    mixup: Share = 0.0
-    """The share of windows that get any other training window, with its calls and labels."""
+    mixup: Share | None = None
+    """The share of windows that get any other training window, with its labels. By default the model's own."""
     pitch: Annotated[float, Field(ge=0, le=0.5)] | None = None
     """Stretches each window's frequency axis by up to this share either way. By default the model's own."""
     average: Annotated[float, Field(ge=0, lt=1)] = 0.0

@@ -1,9 +1,8 @@
-# The default, and the default with one thing changed.
-model: {name: tracer, width: 16}
-train: {epochs: 16}
+# A starting recipe, and that recipe with one thing changed. The default adds mixup and hard negatives to it.
+train: {epochs: 16, mixup: 0, hard_negatives: 0}
 sweep:
   variants:
-    default: {}
+    start: {}
     no-mix: {train.mix_noise: 0}
     mixup: {train.mixup: 0.25}
     hard: {train.hard_negatives: 0.25}
@@ -12,7 +11,6 @@ sweep:
     bins: {features.normalize: bins}
     last: {train.checkpoint: last}
     w32: {model.width: 32}
-    dropout: {model.dropout: 0.2}
     mask: {train.mask: 0.1}
     pcen: {features.normalize: pcen}
     window: {model.head: window}

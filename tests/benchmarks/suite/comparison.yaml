@@ -6,6 +6,6 @@ sweep:
       features.normalize: minmax
       model: {name: arpan, width: 16, attention: spatial}
       train: {lr: 0.01, weight_decay: 0, schedule: halving, shift: false, recalibrate: false,
-              epochs: 60, patience: 8, fewest_steps: 32}
+              epochs: 60, patience: 6, fewest_steps: 32, compile: true}
     paper+floor: {<<: *paper, features.normalize: floor}
-    resnet18+floor: {<<: *paper, features.normalize: floor, model: {name: resnet18}}
+    resnet18+floor: {<<: *paper, features.normalize: floor, model: {name: resnet18}, train.compile: false}
