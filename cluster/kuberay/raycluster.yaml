@@ -28,7 +28,7 @@ spec:
           fsGroup: 1000
         containers:
           - name: ray-head
-            image: &image registry.example.org/soundfold:0.1.0
+            image: &image registry.example.org/soundfold:0.2.0
             envFrom: &credentials
               - secretRef: {name: soundfold-credentials}
             resources:
