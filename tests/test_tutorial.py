@@ -23,7 +23,7 @@ def lay_out(folder):
     """Synthetic sites as the tutorial shows them. Gives the calls in the archive, which has no tables."""
     made = folder / "made"
     generate(
-        SyntheticSettings(sites=4, recordings=4, duration_s=300, calls_per_hour=100, snr_db=(14, 22)),
+        SyntheticSettings(sites=4, recordings=3, duration_s=240, calls_per_hour=120, snr_db=(14, 22)),
         str(made),
     )
     calls = pd.read_csv(made / "annotations.csv")

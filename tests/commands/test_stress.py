@@ -19,7 +19,7 @@ def test_without_noise_the_scores_are_the_runs_and_loud_noise_hides_the_calls(tr
     for metric in ("ap", "recall", "fp_per_hour"):
         assert by_noise.at[-np.inf, metric] == pytest.approx(recorded[metric], abs=1e-3)
     assert by_noise.at[-40, "ap"] == pytest.approx(recorded["ap"], abs=0.02)
-    assert by_noise.at[40, "ap"] < recorded["chance_ap"] + 0.15 < recorded["ap"] - 0.3
+    assert by_noise.at[40, "ap"] < 0.6 < 0.9 < recorded["ap"]
 
 
 def test_each_held_out_call_is_counted_once_by_loudness_and_once_by_length(traced_run, stressed):

@@ -6,6 +6,7 @@ from soundfold.features.settings import FeatureSettings, LabelSettings
 from soundfold.features.windows import index_windows
 from soundfold.scoring.presence import effort
 from soundfold.scoring.settings import ScoringSettings
+from soundfold.scoring.tasks import PresenceTask
 from soundfold.scoring.truth import Truth
 from soundfold.scoring.windows import class_curves
 from tests.support import write_corpus
@@ -22,7 +23,9 @@ def metrics(root, files, flagged, **settings):
     scores = np.full((len(windows), 1), 0.1, dtype=np.float32)
     scores[flagged, 0] = np.linspace(0.9, 0.6, len(flagged))
     truth = Truth.of(windows, np.arange(len(windows)), corpus.classes, corpus.recordings)
-    rows = truth.metrics(scores, [0.5], class_curves(windows.labels, scores), ScoringSettings(**settings))
+    rows = PresenceTask(ScoringSettings(**settings)).metrics(
+        truth, scores, [0.5], class_curves(windows.labels, scores)
+    )
     return {row["level"]: row for row in rows}
 
 

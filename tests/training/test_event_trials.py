@@ -40,7 +40,7 @@ def test_calls_are_found_and_placed_at_a_new_site(bench):
 
 
 def test_without_times_to_learn_from_it_reports_whole_windows(bench):
-    own = bench("labels.timed=false")
+    own = bench("labels.timed=false", "synthetic={recordings: 40, duration_s: 20, calls_per_hour: 120}")
     levels, weights = by_level(own), own.run()[1]
     assert not weights["classifier.timed"].any()
     assert levels["call"]["recall"] > 0.5

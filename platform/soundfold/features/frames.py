@@ -26,6 +26,7 @@ FLOOR_SAMPLE_FRAMES = 256
 def log_power(samples: torch.Tensor, spec: FrameSpec) -> torch.Tensor:
     """Decibels of shape (frames, bins), where frame `i` starts at sample `i * stft_hop`."""
     taper, band = _taper_and_band(spec)
+    torch.get_num_threads()  # Until asked, a new thread transforms on every core, which rounds differently.
     # torch has the faster transform, and numpy's magnitude and logarithm are four times as fast as torch's.
     power = np.abs(torch.fft.rfft(samples.unfold(0, spec.n_fft, spec.stft_hop) * taper).numpy())
     power *= power

@@ -65,7 +65,7 @@ UNTUNED = {
         Shape((130, 200, 140), (0.7, 1.3), 60, harmonics=2), Shape((90, 220), (0.5, 1.5), 60),
     )),
     "lengths": replace(LENGTHS, shapes=(
-        Shape((16, 17, 24, 25, 33, 33), (12, 20), 8, "stairs"), Shape((22, 42), (1.2, 2.2), 8, "whoop"),
+        Shape((16, 17, 24, 25, 33, 33), (12, 20), 8, "stairs"), Shape((20, 38), (1.2, 2.2), 8, "whoop"),
         Shape((24, 25), (8, 20), 6), Shape((38, 26, 15), (4, 8), 6),
     )),
     "birds": replace(BIRDS, shapes=(
