@@ -146,14 +146,14 @@ def test_full_width_arpan_scores_as_eager_float32():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("settings", [ArpanSettings(width=8, noise=0), TracerSettings(width=8, dropout=0.2)])
-def test_a_compiled_backward_pass_uses_the_dropout_of_its_forward_pass(settings):
-    model, inputs = seasoned(settings)
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 0.01), ("bfloat16", 0.5)])
+def test_a_compiled_backward_pass_finds_the_dropout_and_the_peaks_of_its_forward_pass(precision, tolerance):
+    model, inputs = seasoned(ArpanSettings(width=16, noise=0), (64, 128))
     gradients = []
     for compiled in (False, True):
         torch.manual_seed(1)
-        loss = Network(model, CPU, "float32", compiled).train()(inputs).logits.square().sum()
+        loss = Network(model, CPU, precision, compiled).train()(inputs).logits.square().sum()
         gradients.append(
             torch.autograd.grad(loss, next(one for one in model.parameters() if one.ndim == 4))[0]
         )
-    assert relative_error(*gradients) < 0.01
+    assert relative_error(*gradients) < tolerance

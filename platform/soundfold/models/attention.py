@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from soundfold.models.pooling import peak
+
 CHANNEL_RATIO = 8
 
 
@@ -15,7 +17,7 @@ class SpatialAttention(nn.Module):
         self.norm = nn.BatchNorm2d(1)
 
     def forward(self, features: Tensor) -> Tensor:
-        pooled = torch.cat([features.mean(1, keepdim=True), features.amax(1, keepdim=True)], dim=1)
+        pooled = torch.cat([features.mean(1, keepdim=True), peak(features, (1,))], dim=1)
         return torch.sigmoid(self.norm(self.conv(pooled)))
 
 
@@ -28,6 +30,5 @@ class ChannelAttention(nn.Module):
         self.mlp = nn.Sequential(nn.Linear(channels, hidden), nn.ReLU(), nn.Linear(hidden, channels))
 
     def forward(self, features: Tensor) -> Tensor:
-        return torch.sigmoid(self.mlp(features.mean((2, 3))) + self.mlp(features.amax((2, 3))))[
-            ..., None, None
-        ]
+        means, peaks = features.mean((2, 3)), peak(features, (2, 3)).flatten(1)
+        return torch.sigmoid(self.mlp(means) + self.mlp(peaks))[..., None, None]

@@ -1,4 +1,4 @@
-"""Max pooling to a given grid, in the form that is quickest for the way the model runs."""
+"""Max pooling, in the form that suits the way the model runs."""
 
 from typing import Any
 
@@ -28,6 +28,37 @@ class MaxPool(nn.Module):
         if self.training and torch.compiler.is_compiling() and tile[0] * tile[1] <= MOST_UNROLLED:
             return _TileMax.apply(features, tile)  # type: ignore[no-any-return]
         return functional.max_pool2d(features, tile)
+
+
+def peak(features: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """`amax` that keeps its axes, for features that are not negative."""
+    if features.requires_grad and torch.compiler.is_compiling():
+        return _Peak.apply(features, axes)  # type: ignore[no-any-return]
+    return features.amax(axes, keepdim=True)
+
+
+class _Peak(torch.autograd.Function):
+    """Shares the gradient among the cells within rounding of the peak.
+
+    A compiled backward pass may work the features out again with less rounding. `amax` then finds no cell equal
+    to its peak, and divides by zero.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, axes: tuple[int, ...]) -> Tensor:
+        highest = features.amax(axes, keepdim=True)
+        ctx.save_for_backward(features, highest)
+        ctx.axes = axes
+        return highest
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        features, highest = ctx.saved_tensors
+        least = highest.float() * (1 - max(1.5 * torch.finfo(features.dtype).eps, 1e-5))
+        tied = (features >= least).float()
+        return (tied * (gradients[0] / tied.sum(ctx.axes, keepdim=True).clamp(min=1))).to(
+            features.dtype
+        ), None
 
 
 class _TileMax(torch.autograd.Function):

@@ -22,4 +22,4 @@ def run_block(block: Block, features: Tensor, *, compiled: bool) -> Attended:
 
 def finish_compiled(block: Block, features: Tensor) -> Attended:
     large = features.shape[2:].numel() >= LEAST_COMPILED
-    return (compiled_form(Block.finish, "cpu") if large else Block.finish)(block, features)
+    return (compiled_form(Block.finish, recomputing=True) if large else Block.finish)(block, features)

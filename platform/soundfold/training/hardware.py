@@ -97,19 +97,22 @@ def has_onednn(dtype: torch.dtype) -> bool:
 
 
 @cache
-def compiled_form(function: Function, device_type: str) -> Function:
-    """Compiled code is looked up by a module's structure, so a process compiles once for all that are alike."""
+def compiled_form(function: Function, *, recomputing: bool = False) -> Function:
+    """Compiled code is looked up by a module's structure, so a process compiles once for all that are alike.
+
+    `recomputing` is for a CPU, and only for code whose backward pass tests no two values for equality.
+    """
     torch._dynamo.config.recompile_limit = MOST_COMPILED_GRAPHS
     torch._dynamo.config.accumulated_recompile_limit = MOST_COMPILED_GRAPHS
-    if device_type != "cpu":
+    if not recomputing:
         return cast(Function, torch.compile(function, dynamic=False))
     compiled = torch.compile(function, dynamic=False, options=dict(FUSING))
 
-    def recomputing(*arguments: object) -> Any:
+    def patched(*arguments: object) -> Any:
         with torch._functorch.config.patch(RECOMPUTING):
             return compiled(*arguments)
 
-    return cast(Function, recomputing)
+    return cast(Function, patched)
 
 
 def tune_process(threads: int) -> None:

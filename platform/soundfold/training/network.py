@@ -35,9 +35,7 @@ class Network(nn.Module):
     def _live(self, compiled: bool) -> Model:
         if isinstance(self.model, Arpan) and self.worker.device.type == "cpu":
             return partial(_run, partial(self.model, run=partial(run_block, compiled=compiled)), self.dtype)
-        return partial(
-            compiled_form(_run, self.worker.device.type) if compiled else _run, self.model, self.dtype
-        )
+        return partial(compiled_form(_run) if compiled else _run, self.model, self.dtype)
 
     def _for_scoring(self) -> Model:
         self.eval()
