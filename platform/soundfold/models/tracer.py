@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from soundfold.models.output import Classifier, Output, Shape
+from soundfold.models.pooling import peak
 from soundfold.models.settings import TracerSettings
 
 FRAMES_PER_STEP = 4
@@ -81,8 +82,8 @@ class Tracer(nn.Module):
         shapes = self.shapes(stem + self.pitch.to(stem.dtype))
         found = functional.max_pool2d(shapes, (shapes.shape[2], 1))
         steps = self.context(found).flatten(2).transpose(1, 2)
-        logits, frames = self.classifier.score(steps)
-        return Output(logits, steps.amax(1).float(), frames=frames if self.gives_frames else None)
+        (logits, frames), embedding = self.classifier.score(steps), peak(steps, (1,))[:, 0].float()
+        return Output(logits, embedding, frames=frames if self.gives_frames else None)
 
 
 def _stem(kind: str, width: int) -> nn.Module:
