@@ -15,12 +15,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
-import psutil
 
 import soundfold
 from soundfold import storage
@@ -113,15 +112,6 @@ def commands(at, settings):
     }
 
 
-def cpu_s():
-    """Of this process and its descendants, living or reaped. Other work on the machine adds little."""
-    total = 0.0
-    for process in [me := psutil.Process(), *me.children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])
-    return total
-
-
 @contextmanager
 def place(name):
     with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
@@ -145,12 +135,11 @@ def measure(name, wanted):
             for step, work in steps.items():
                 if (wanted and step not in wanted) or (step in SAME_AT_ANY_SIZE and title == "large"):
                     continue
-                started, cpu_before = time.perf_counter(), cpu_s()
+                started = time.perf_counter()
                 with redirect_stdout(sys.stderr):
                     work()
-                took = {"seconds": time.perf_counter() - started, "cpu_s": cpu_s() - cpu_before}
                 if title != "first":
-                    yield {"case": name, "step": step, "size": size} | took
+                    yield {"case": name, "step": step, "size": size, "seconds": time.perf_counter() - started}
 
 
 def with_needs(steps):
@@ -158,8 +147,8 @@ def with_needs(steps):
 
 
 def table(rows):
-    """Markdown, with the CPU-seconds at each size."""
-    cells = pd.DataFrame(rows).groupby(["step", "case"], sort=False)["cpu_s"]
+    """Markdown, with the seconds at each size."""
+    cells = pd.DataFrame(rows).groupby(["step", "case"], sort=False)["seconds"]
     grid = cells.agg(lambda both: " / ".join(f"{one:.1f}" for one in both)).unstack(sort=False).fillna("")
     lines = [["", *grid.columns], ["---"] * (1 + grid.shape[1]), *grid.itertuples()]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -55,6 +55,14 @@ def test_a_run_scores_boxes_and_compares_variants_by_them(run):
     assert run.table("anchors").query("used").groupby("variant")["anchors"].max().tolist() == [4, 8]
 
 
+def test_a_model_that_finds_nothing_gets_a_report_of_its_misses(ray_running, tmp_path):
+    barely = "train={epochs: 1, lr: 1e-9}", "folds={scheme: fixed, test: [site-1]}"
+    run = soundfold.run("demo-boxes", *TINY_BOXES, *barely, out=tmp_path)
+    scored = pd.read_parquet(run.path("trials", run.trials["trial"].iloc[0], "predictions.parquet"))
+    assert scored.query("split == 'test'").empty
+    assert "Missed calls" in (tmp_path / "report.html").read_text()
+
+
 def test_the_confusion_matrix_agrees_with_recall(run):
     boxes = run.trials.query("level == 'box'")
     keys, confusion = ["variant", "test_block", "class"], run.table("confusion")

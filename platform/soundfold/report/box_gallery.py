@@ -35,7 +35,7 @@ def box_gallery(run: Findings, variant: str) -> list[Part]:
         table = tested(run, place.trial, variant, run.manifest.classes, ["file", "class", "score", *EDGES])
         if table is not None and (result := run.result(place.trial)) is not None and len(calls):
             found, cuts = table.to_pandas(), pd.Series(result["thresholds"], result["classes"], "float32")
-            detections.append(found := found[found["score"] >= found["class"].map(cuts)])
+            detections.append(found := found[found["score"] >= found["class"].map(cuts).astype("float32")])
             own = calls[calls["test_block"] == place.test_block]
             picked.append(
                 _pick(own, found, run.variants[variant].settings["scoring"]).assign(block=place.test_block)
