@@ -1,4 +1,5 @@
 # The default beside GetNetUPAM's recipe, on the same windows.
+# ARPA-N can stay at chance for ten epochs before it learns, so it is given more patience.
 sweep:
   variants:
     default: {}
@@ -6,6 +7,11 @@ sweep:
       features.normalize: minmax
       model: {name: arpan, width: 16, attention: spatial}
       train: {lr: 0.01, weight_decay: 0, schedule: halving, shift: false, recalibrate: false,
-              epochs: 60, patience: 6, fewest_steps: 32, compile: true}
+              epochs: 60, patience: 15, fewest_steps: 32, compile: true}
     paper+floor: {<<: *paper, features.normalize: floor}
-    resnet18+floor: {<<: *paper, features.normalize: floor, model: {name: resnet18}, train.compile: false}
+    resnet18+floor:
+      <<: *paper
+      features.normalize: floor
+      model: {name: resnet18}
+      train.patience: 6
+      train.compile: false
