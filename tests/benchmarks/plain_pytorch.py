@@ -5,6 +5,8 @@ import torch
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset, Subset
 
+GPU_LOADER = dict(num_workers=4, pin_memory=True, persistent_workers=True, multiprocessing_context="fork")
+
 
 class Cached(Dataset):
     def __init__(self, path, labels):
@@ -19,9 +21,11 @@ class Cached(Dataset):
 
 class Script:
     def __init__(self, model, dataset, batch, device="cpu", bfloat16=False):
+        torch.backends.cudnn.benchmark = True
         self.model, self.dataset, self.batch, self.device = model.to(device), dataset, batch, device
         self.optimizer = torch.optim.Adam(self.model.parameters())
         self.autocast = torch.autocast(device, torch.bfloat16, enabled=bfloat16)
+        self.loaders = {}
 
     def train(self, rows):
         self.model.train()
@@ -40,6 +44,7 @@ class Script:
 
     def _batches(self, rows):
         # Loader processes would only take cores from a model that runs on the CPU.
-        options = {"num_workers": 4, "pin_memory": True} if self.device == "cuda" else {}
-        for inputs, labels in DataLoader(Subset(self.dataset, rows), self.batch, **options):
+        options = GPU_LOADER if self.device == "cuda" else {}
+        loader = DataLoader(Subset(self.dataset, rows), self.batch, **options)
+        for inputs, labels in self.loaders.setdefault(tuple(rows), loader):
             yield inputs.to(self.device, non_blocking=True), labels.to(self.device, non_blocking=True)

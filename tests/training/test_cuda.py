@@ -24,7 +24,7 @@ DEMO = (*TINY, "sweep=null", "train={epochs: 6, cuda_graphs: true}")
 CASES = {
     "tracer": ("demo", (*DEMO, "model={name: tracer, width: 8}", "train.mix_noise=0.5")),
     "arpan": ("demo", (*DEMO, "model={name: arpan, width: 8, attention: both, dropout: 0.1, sequence: gru}")),
-    "resnet": ("demo", (*DEMO, "model.name=resnet18", "train.lr=0.001")),
+    "resnet": ("demo", (*DEMO, "model.name=resnet18", "train={epochs: 12, lr: 0.003}")),
     "float16": ("demo", (*DEMO, "train.precision=float16")),
     "compiled": ("demo", (*DEMO, "model={name: tracer, width: 8}", "train.compile=true")),
     "boxes": ("demo-boxes", (*TINY_BOXES, "train.optimizer=sgd")),

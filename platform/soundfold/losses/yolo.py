@@ -32,7 +32,7 @@ class YoloLoss(Loss):
         Masks stand in for indexing throughout, so that the host never waits for a GPU.
         """
         window, class_id = rows[:, WINDOW].long(), rows[:, CLASS].long()
-        wanted = rows[:, None, [START, LOW, END, HIGH]]
+        wanted = torch.stack([rows[:, side, None] for side in (START, LOW, END, HIGH)], dim=2)
         is_call = rows[:, LABEL, None] == PRESENT
         n_windows, n_candidates, n_classes = candidates.logits.shape
         boxes = candidates.boxes[window]

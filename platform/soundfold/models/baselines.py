@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from soundfold.errors import UserError, suggestion
 from soundfold.models.output import Classifier, Output
+from soundfold.models.pooling import MaxPool
 from soundfold.models.settings import CnnSettings, TimmSettings
 
 CNN_GRID = (8, 2)
@@ -25,7 +26,7 @@ class Cnn(nn.Module):
             layers += [nn.Conv2d(before, after, 3, padding=1), nn.BatchNorm2d(after), nn.ReLU()]
             layers += [nn.MaxPool2d(2, ceil_mode=True)]
         dense = nn.Linear(channels[-1] * CNN_GRID[0] * CNN_GRID[1], 16 * settings.width)
-        self.embed = nn.Sequential(*layers, nn.AdaptiveMaxPool2d(CNN_GRID), nn.Flatten(), dense, nn.ReLU())
+        self.embed = nn.Sequential(*layers, MaxPool(CNN_GRID), nn.Flatten(), dense, nn.ReLU())
         self.classifier = Classifier(dense.out_features, n_classes)
 
     def forward(self, inputs: Tensor) -> Output:

@@ -23,6 +23,10 @@ class MaxPool(nn.Module):
         if (height, width) == grid:
             return features
         if height % grid[0] or width % grid[1]:
+            if features.is_cuda:
+                # CUDA adds the gradients of overlapping tiles in any order. Along one axis a cell has two, whose
+                # sum is the same either way, so that a trial can be repeated to the bit.
+                features = functional.adaptive_max_pool2d(features, (grid[0], width))
             return functional.adaptive_max_pool2d(features, grid)
         tile = height // grid[0], width // grid[1]
         if self.training and torch.compiler.is_compiling() and tile[0] * tile[1] <= MOST_UNROLLED:
