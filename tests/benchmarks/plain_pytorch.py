@@ -5,7 +5,12 @@ import torch
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset, Subset
 
-GPU_LOADER = dict(num_workers=4, pin_memory=True, persistent_workers=True, multiprocessing_context="fork")
+GPU_LOADER = {
+    "num_workers": 4,
+    "pin_memory": True,
+    "persistent_workers": True,
+    "multiprocessing_context": "fork",
+}
 
 
 class Cached(Dataset):

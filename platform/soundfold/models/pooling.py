@@ -23,15 +23,26 @@ class MaxPool(nn.Module):
         if (height, width) == grid:
             return features
         if height % grid[0] or width % grid[1]:
-            if features.is_cuda:
-                # CUDA adds the gradients of overlapping tiles in any order. Along one axis a cell has two, whose
-                # sum is the same either way, so that a trial can be repeated to the bit.
-                features = functional.adaptive_max_pool2d(features, (grid[0], width))
-            return functional.adaptive_max_pool2d(features, grid)
+            return (pool_by_axis if features.is_cuda else functional.adaptive_max_pool2d)(features, grid)
         tile = height // grid[0], width // grid[1]
         if self.training and torch.compiler.is_compiling() and tile[0] * tile[1] <= MOST_UNROLLED:
             return _TileMax.apply(features, tile)  # type: ignore[no-any-return]
         return functional.max_pool2d(features, tile)
+
+
+def pool_by_axis(features: Tensor, grid: Shape) -> Tensor:
+    """`adaptive_max_pool2d` with gradients that CUDA repeats to the bit.
+
+    CUDA adds the gradients of overlapping tiles in any order. Here a cell is in two tiles at most, and a sum of
+    two is the same either way.
+    """
+    for axis, size in enumerate(grid, 2):
+        if features.shape[axis] < size:
+            features = features.repeat_interleave(-(-size // features.shape[axis]), axis)
+        features = functional.adaptive_max_pool2d(
+            features, (grid[0], size if axis == 3 else features.shape[3])
+        )
+    return features
 
 
 def peak(features: Tensor, axes: tuple[int, ...]) -> Tensor:
