@@ -46,6 +46,7 @@ def test_a_run_its_frames_and_its_model_are_used_as_they_are(release, tmp_path, 
     pd.testing.assert_frame_equal(soundfold.run(run).trials, trials)
     soundfold.train(run, out=tmp_path / "again")
     assert stamps() == before
+    assert not (run / "history").exists()
     assert soundfold.predict(model, audio, out=tmp_path / "found").scores["score"].equals(scores)
     np.testing.assert_allclose(
         soundfold.predict(model, audio, out=tmp_path / "new").scores["score"], scores, atol=0.02

@@ -19,6 +19,17 @@ from soundfold.results.inventory import Inventory, reviewed_hours, take_inventor
 
 WHERE_IT_RUNS = {"name", "store", "cluster", "tracking"}
 """Settings that change no result."""
+COUNTED_IF_SET = {
+    "fewest_steps",
+    "hard_negatives",
+    "mix_noise",
+    "mixup",
+    "pitch",
+    "average",
+    "patience",
+    "cuda_graphs",
+}
+"""Keys of `train` that some stored runs lack. Such a run keeps its key, and so its tables and its tree in MLflow."""
 
 
 class VariantRecord(BaseModel):
@@ -107,7 +118,9 @@ def describe(study: Study, recipes: Recipes, stored: dict[View, StoredWindows], 
 def _base(experiment: Experiment) -> dict[str, Any]:
     # Features are left to the variants' keys, as the same ones can be written in several ways.
     left_out = dict.fromkeys({"sweep", "features", "data", *WHERE_IT_RUNS}, True)
-    return experiment.model_dump(mode="json", exclude=left_out) | {"workers": experiment.cluster.workers}
+    unset = COUNTED_IF_SET - experiment.train.model_dump(exclude_defaults=True).keys()
+    settings = experiment.model_dump(mode="json", exclude={**left_out, "train": unset})
+    return settings | {"workers": experiment.cluster.workers}
 
 
 @cache
