@@ -8,19 +8,20 @@ import soundfile
 from tests.support import REPOSITORY
 
 PREPARE = """
-import resource, sys
+import re, sys
 from soundfold.corpus.reading import read_corpus
 from soundfold.corpus.settings import DataSettings
 from tests.features.stored import index, store_windows
 
 corpus = read_corpus(DataSettings(root=sys.argv[1]))
 stored = store_windows(corpus, index(corpus, sample_rate=int(sys.argv[2]), window_s=4), sys.argv[3])
-print(len(stored.windows), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+# ru_maxrss would start at the size of the process that started this one.
+print(len(stored.windows), int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]) * 1024)
 """
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss has other units elsewhere")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /proc")
 @pytest.mark.parametrize("sample_rate", [48_000, 2_000])
 def test_a_day_at_48_khz_becomes_features_in_under_a_gigabyte(sample_rate, tmp_path):
     root, n_samples = tmp_path / "corpus", 24 * 3600 * 48_000
