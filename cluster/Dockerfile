@@ -1,6 +1,6 @@
 # One image for the head, the workers and the submitter. From the repository's root:
 #   docker build -f cluster/Dockerfile -t REGISTRY/soundfold:0.2.0 .
-FROM python:3.12-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 # torch.compile needs a compiler, and KubeRay's health probes need wget. PyTorch's wheels bring CUDA.
 RUN apt-get update \
