@@ -13,14 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 import fsspec
 
 from soundfold.errors import UserError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 REQUESTS_AT_ONCE = 16
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.5, 15.0
@@ -108,7 +105,7 @@ def patient(seconds: float) -> Iterator[None]:
         _patience_s = before
 
 
-def patiently(url: str, attempt: Callable[[], Result]) -> Result:
+def patiently[Result](url: str, attempt: Callable[[], Result]) -> Result:
     """Calls `attempt`, which uses the store of `url` and can be repeated, until that store answers."""
     away_since, pause_s = None, FIRST_PAUSE_S
     while True:
@@ -157,7 +154,7 @@ def explaining() -> Iterator[None]:
         raise
 
 
-def each(url: str, call: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def each[Item, Result](url: str, call: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """The results in order. Calls to a remote store overlap, as they spend their time waiting."""
     if is_local(url):
         return [call(item) for item in items]

@@ -57,7 +57,9 @@ def generate(settings: ChorusSettings, root: str) -> None:
             data = io.BytesIO()
             soundfile.write(data, samples.clip(-1, 1), SAMPLE_RATE, "PCM_16", format="WAV")
             storage.write(storage.join(root, file), data.getvalue())
-            told = songs if settings.annotate == "calls" else [(rng.choice(singers), *[np.nan] * 4)]
+            told: list[tuple[Any, ...]] = (
+                songs if settings.annotate == "calls" else [(rng.choice(singers), *[np.nan] * 4)]
+            )
             calls += [(file, f"species-{species + 1:02}", *box) for species, *box in told]
             places.append((file, *habitat))
     context = pd.DataFrame(places, columns=["file", *HABITAT])

@@ -33,7 +33,8 @@ def balanced_sample(block: Indices, labels: Labels, n_windows: int, seed: int) -
     stratum = 2 * block[rows] + labels[rows]
     order = np.argsort(stratum, kind="stable")
     turn = np.arange(len(rows)) - np.searchsorted(stratum[order], stratum[order])
-    return np.sort(rows[order][np.argsort(turn, kind="stable")[:n_windows]])
+    taken: Indices = rows[order][np.argsort(turn, kind="stable")[:n_windows]]
+    return np.sort(taken)
 
 
 @torch.no_grad()

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,8 +23,6 @@ from soundfold.features.gathering import to_device
 from soundfold.scoring.windows import Scores
 from soundfold.training.hardware import Worker
 from soundfold.training.network import SCORING_BATCH, Network
-
-Item = TypeVar("Item")
 
 READ_AHEAD = 8
 """Cuts of windows, each of about 2 MB."""
@@ -143,7 +141,7 @@ class Scorer:
         return one.recording, Scored(scores, one.header.n_samples, one.header.sample_rate)
 
 
-def _ahead(items: Iterator[Item]) -> Iterator[Item]:
+def _ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """The same items, made in another thread while the earlier ones are used."""
     ready: queue.Queue[tuple[Item] | BaseException | None] = queue.Queue(READ_AHEAD)
     abandoned = threading.Event()

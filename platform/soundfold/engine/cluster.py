@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -19,8 +19,6 @@ from soundfold.engine.starting import hushed, start_ray
 from soundfold.errors import UserError
 from soundfold.experiment.cluster_settings import ClusterSettings
 from soundfold.training.hardware import Hardware, Worker
-
-Result = TypeVar("Result")
 
 WAITING_TRIALS = 4
 """On a cluster that may grow, so many trials wait beyond those that fit. Their demand is what grows it."""
@@ -126,7 +124,7 @@ class Cluster:
             )
         self._reached |= set(writable)
 
-    def on_worker(self, work: Callable[..., Result], *arguments: object) -> Result:
+    def on_worker[Result](self, work: Callable[..., Result], *arguments: object) -> Result:
         """Calls `work(worker, *arguments)` where a trial would run, with any GPU to itself."""
         from soundfold.engine.working import call  # With all that training needs, which frames do not.
 

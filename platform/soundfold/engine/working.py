@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 import torch
@@ -19,8 +19,6 @@ from soundfold.training.fit import Epoch
 from soundfold.training.hardware import Worker, tune_process
 from soundfold.training.trial import run_trial
 
-Result = TypeVar("Result")
-
 TRAINER = {
     # These save about 7 s a trial. Checkpoints and retries are ours, so Train has nothing to watch for.
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",
@@ -31,7 +29,7 @@ TRAINER = {
 }
 
 
-def call(allocation: Allocation, work: Callable[..., Result], *arguments: object) -> Result:
+def call[Result](allocation: Allocation, work: Callable[..., Result], *arguments: object) -> Result:
     with _working(allocation) as worker:
         return work(worker, *arguments)
 

@@ -1,7 +1,7 @@
 """Settings as plain mappings: dotted keys, laying one mapping over another, and validating the result."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -11,7 +11,6 @@ from soundfold.settings import Settings
 
 Tree = dict[str, Any]
 Path = tuple[str, ...]
-Kind = TypeVar("Kind", bound=Settings)
 
 KEYED_BY_SETTING = (("sweep", "grid"), ("sweep", "search"))
 """Mappings whose keys are themselves dotted settings."""
@@ -73,7 +72,7 @@ def merged(base: Tree, update: Tree, at: Path = ()) -> Tree:
     return result
 
 
-def validated(kind: type[Kind], tree: Tree, origin: str) -> Kind:
+def validated[Kind: Settings](kind: type[Kind], tree: Tree, origin: str) -> Kind:
     try:
         return kind.model_validate(tree)
     except ValidationError as error:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import asdict
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -22,8 +21,6 @@ from soundfold.scoring.effects import component_effects
 from soundfold.scoring.variance import variance_sources
 from soundfold.scoring.windows import Scores, pooled
 from soundfold.training import files
-
-Key = TypeVar("Key", bound=Hashable)
 
 TIMING = ("block", "windows", "inference_s", "inference_s_per_window", "peak_memory_mb", "device")
 
@@ -125,7 +122,7 @@ def _resamples(study: Study, book: Scorebook, planned: list[Planned]) -> Resampl
     return resamples
 
 
-def whole_groups(
+def whole_groups[Key: Hashable](
     book: Scorebook, planned: Iterable[Planned], key: Callable[[Planned], Key]
 ) -> Iterator[tuple[Key, list[Planned], list[Scored]]]:
     """Each group of trials of which none failed, with their scores, one group in memory at a time."""

@@ -64,7 +64,7 @@ class BoxTruth:
     def curves(self, found: Detections) -> list[Curve]:
         labels, counts = self.labels(found), np.bincount(self.class_id, minlength=self._n_classes)
         owns = ((found.marks.class_id == class_id) & (labels != UNKNOWN) for class_id in range(len(counts)))
-        return [_curve(labels[own], found[own], count) for own, count in zip(owns, counts, strict=True)]
+        return [_curve(labels[own], found[own], int(count)) for own, count in zip(owns, counts, strict=True)]
 
     def metrics(
         self, found: Detections, cuts: list[float], val: list[Curve], hours: list[float]
@@ -115,7 +115,9 @@ class BoxTruth:
             )
             for (left_out, class_id), n_calls in np.ndenumerate(counts.sum(0) - counts):
                 own = (found.marks.class_id == class_id) & (labels != UNKNOWN) & (its_group != left_out)
-                ap[trial, left_out, class_id] = _curve(labels[own], found[own], n_calls).average_precision()
+                ap[trial, left_out, class_id] = _curve(
+                    labels[own], found[own], int(n_calls)
+                ).average_precision()
         return Resampled.of(ap, (counts / counts.sum(0).clip(1)).sum(1))
 
     @property

@@ -7,14 +7,12 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import distributed
 
 from soundfold.training.settings import Precision
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 MOST_COMPILED_GRAPHS = 1024
@@ -97,7 +95,7 @@ def has_onednn(dtype: torch.dtype) -> bool:
 
 
 @cache
-def compiled_form(function: Function, *, recomputing: bool = False) -> Function:
+def compiled_form[Function: Callable[..., Any]](function: Function, *, recomputing: bool = False) -> Function:
     """Compiled code is looked up by a module's structure, so a process compiles once for all that are alike.
 
     `recomputing` is for a CPU, and only for code whose backward pass tests no two values for equality.
