@@ -15,8 +15,9 @@ from ruamel.yaml.error import YAMLError
 from soundfold import storage
 from soundfold.corpus.listing import RUN_MARKER
 from soundfold.errors import UserError, suggestion
-from soundfold.experiment.merging import Kind, Tree, merged, nested, validated
+from soundfold.experiment.merging import Tree, merged, nested, validated
 from soundfold.experiment.settings import Experiment
+from soundfold.settings import Settings
 
 Source = str | os.PathLike[str] | Experiment | None
 """A preset's name, a YAML file, a corpus folder or URL, or settings. None is the demo."""
@@ -44,7 +45,7 @@ def load(source: Source = None, overrides: Sequence[str] = ()) -> Experiment:
     return validated(Experiment, _anchored(tree, str(Path.cwd())), origin)
 
 
-def load_settings(kind: type[Kind], overrides: Sequence[str], origin: str) -> Kind:
+def load_settings[Kind: Settings](kind: type[Kind], overrides: Sequence[str], origin: str) -> Kind:
     """Settings of any kind, from their defaults and `key=value` overrides."""
     tree: Tree = {}
     for override in overrides:
