@@ -19,7 +19,7 @@ TINY = (
     "train={epochs: 3, batch_size: 16, lr: 0.01}",
 )
 """Overrides with which a trial of the demo takes a fraction of a second, and still learns."""
-TRACER = (*TINY, "sweep=null", "model={name: tracer, width: 8}", "train.epochs=8")
+TRACER = (*TINY, "sweep=null", "model={name: tracer, width: 8}", "train.epochs=24")
 """The same with the default model."""
 
 
