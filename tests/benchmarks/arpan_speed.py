@@ -54,7 +54,14 @@ def rows_of(stored, options):
     return np.arange(STEPS[options.device] * options.batch) % len(stored.windows)
 
 
+def has_bfloat16(options):
+    """Emulated, one step of it takes minutes."""
+    return Worker(torch.device(options.device)).hardware().precision == "bfloat16"
+
+
 def plain(options, stored, cache, bfloat16):
+    if bfloat16 and not has_bfloat16(options):
+        return [None] * len(PASSES)
     torch.set_num_threads(options.threads)
     model, rows = Arpan(ArpanSettings(width=options.width), SHAPE, 1), rows_of(stored, options).tolist()
     script = Script(model, Cached(cache, stored.windows.labels == 1), options.batch, options.device, bfloat16)

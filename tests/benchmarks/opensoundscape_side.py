@@ -3,12 +3,13 @@
     python opensoundscape_side.py WORK ROOT BATCH THREADS
 
 Prints windows a second. Its augmentations are off, which is its quickest setting. On a CPU it always trains under
-bfloat16 autocast and predicts in float32.
+bfloat16 autocast and predicts in float32. Where bfloat16 would be emulated, that autocast is turned off for it.
 """
 
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -73,5 +74,7 @@ def prediction(model, files, batch, threads):
 if __name__ == "__main__":
     work, root, batch, threads = sys.argv[1:]
     torch.set_num_threads(int(threads))
+    if not (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()):
+        torch.autocast = partial(torch.autocast, enabled=False)
     files = sorted(map(str, Path(root).rglob("*.wav")))[: MOST_FILES[work]]
     print(globals()[work](build(), files, int(batch), int(threads)))

@@ -29,7 +29,7 @@ from soundfold.models.building import measure
 from soundfold.results.folder import RunFolder
 from soundfold.training.schedule import Schedule
 from tests.benchmarks import arpan_speed
-from tests.benchmarks.arpan_speed import PASSES, matrix_gflops, share_of_limit
+from tests.benchmarks.arpan_speed import PASSES, has_bfloat16, matrix_gflops, share_of_limit
 from tests.benchmarks.plain_pytorch import Cached, Script
 from tests.benchmarks.record import Record, cores, row
 from tests.features.stored import inputs, store_windows
@@ -169,7 +169,8 @@ def sweep(folder, options):
         script = Script(model.build(), dataset, options.batch, bfloat16=bfloat16)
         return trained * per_window_s(script.train, batch) + scored * per_window_s(script.score, batch)
 
-    theirs_s, mixed_s = (sum(script_s(model, bfloat16) for model in models) for bfloat16 in (False, True))
+    theirs_s = sum(script_s(model, False) for model in models)
+    mixed_s = sum(script_s(model, True) for model in models) if has_bfloat16(options) else None
     limit = matrix_gflops(options) * cores() / options.threads
     cold = f"TORCHINDUCTOR_CACHE_DIR={folder / 'compiled'}"
     ours_s = seconds("env", cold, *COMMAND, "run", "getnetupam-ablation", *overrides, "--out", folder / "run")
@@ -178,7 +179,7 @@ def sweep(folder, options):
     gflop = (PASSES["training"] * trained + scored) * sum(measure(model).gflops for model in models)
     yield (
         row("ablation sweep", "plain PyTorch", windows / theirs_s, windows / ours_s)
-        | {"theirs_in_bfloat16": windows / mixed_s, "theirs_s": theirs_s, "ours_s": ours_s}
+        | {"theirs_in_bfloat16": mixed_s and windows / mixed_s, "theirs_s": theirs_s, "ours_s": ours_s}
         | {"trials": len(models) * len(view.folds)}
         | share_of_limit(1 / ours_s, gflop, limit)
     )
