@@ -51,12 +51,12 @@ class Case:
 CASES = {
     "presence": Case(),
     "boxes": Case(("task=boxes", "model={name: yolo-tiny, width: 8}")),
-    "weak": Case(("labels={regime: target-only, timed: false}", "loss.name=an"), n_classes=4),
+    "weak": Case(("labels={regime: target-only, timed: false}", "loss.name=an"), n_classes=2),
     "48kHz": Case(
         ("features={sample_rate: 48000, n_fft: 4096, stft_hop: 4096, scale: mel, n_mels: 32}",),
         {"sample_rate": 48_000},
     ),
-    "100classes": Case(synthetic={"calls_per_hour": 3600}, n_classes=100),
+    "100classes": Case(synthetic={"calls_per_hour": 3600, "duration_s": 3 * DURATION_S}, n_classes=100),
     "s3": Case(),
     "commands": Case(),
 }
