@@ -1,6 +1,6 @@
 """soundfold beside its peers on a CPU, in one run, on the same synthetic audio, model, batch and threads.
 
-    python -m venv PEER && PEER/bin/pip install opensoundscape
+    python3.12 -m venv PEER && PEER/bin/pip install opensoundscape==0.13.2
     python -m tests.benchmarks.speed --peer PEER/bin/python [--only features,resnet,arpan,sweep]
                                      [--json FILE] [--against OLD]
 
